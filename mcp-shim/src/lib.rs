@@ -1,0 +1,45 @@
+//! `crewline-mcp`: MCP on stdio, relayed to the broker's socket.
+//!
+//! It holds no rules, and stays up for as long as its stdin is open: a client does not restart it.
+
+mod relay;
+mod stdin;
+
+use std::process::ExitCode;
+
+use crewline_shared::client::{Client, Endpoint, Identity};
+use crewline_shared::mcp::CrewTools;
+use relay::Relay;
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use tokio_util::sync::CancellationToken;
+
+pub fn main() -> ExitCode {
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let outcome = runtime.block_on(serve());
+            // A blocking read of stdin cannot be cancelled, and must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("crewline-mcp: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+    let client_gone = CancellationToken::new();
+    let relay = Relay::new(Client::new(Endpoint::from_env()?, Identity::from_env()), client_gone.clone());
+    let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
+    match CrewTools(relay.clone()).serve((stdin::Watched::new(stdin, client_gone), stdout)).await {
+        Ok(server) => drop(server.waiting().await?),
+        Err(ServerInitializeError::ConnectionClosed(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    relay.leave().await;
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Passes tool calls to the broker, and tells it which replies reached the client.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use crewline_shared::client::Client;
+use crewline_shared::ids::CallId;
+use crewline_shared::mcp::{ToolCall, ToolHost};
+use crewline_shared::protocol::{BotRequest, Failure, ToolReply};
+use rmcp::RoleServer;
+use rmcp::model::RequestId;
+use rmcp::service::RequestContext;
+use tokio_util::sync::CancellationToken;
+
+/// A broker that hangs must not keep an orphaned shim alive.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Relay(Arc<Inner>);
+
+struct Inner {
+    client: Client,
+    client_gone: CancellationToken,
+    /// Replies with mail that no later call has confirmed yet.
+    unconfirmed: Mutex<HashMap<RequestId, CallId>>,
+}
+
+impl Relay {
+    pub fn new(client: Client, client_gone: CancellationToken) -> Self {
+        Self(Arc::new(Inner { client, client_gone, unconfirmed: Mutex::default() }))
+    }
+
+    pub async fn leave(&self) {
+        let passed_on = self.take_unconfirmed();
+        if !passed_on.is_empty() {
+            self.tell(BotRequest::PassedOn(passed_on)).await;
+        }
+    }
+
+    async fn tell(&self, request: BotRequest) {
+        let _ = tokio::time::timeout(FAREWELL, self.0.client.tell(request)).await;
+    }
+
+    fn unconfirmed(&self) -> MutexGuard<'_, HashMap<RequestId, CallId>> {
+        self.0.unconfirmed.lock().expect("no panic while the replies are locked")
+    }
+
+    fn take_unconfirmed(&self) -> Vec<CallId> {
+        self.unconfirmed().drain().map(|(_, call)| call).collect()
+    }
+}
+
+impl ToolHost for Relay {
+    async fn call(&self, call: ToolCall, context: RequestContext<RoleServer>) -> Result<String, Failure> {
+        if !self.0.client.is_bot() {
+            return Err(Failure::Refused(
+                "This MCP server has no CREWLINE_TOKEN. Ask the owner to set it up with `crewline bot token`.".into(),
+            ));
+        }
+        let id = CallId::fresh();
+        // Other calls may finish after stdin ends, but a wait would take mail that nobody reads.
+        let waits = call.arguments.contains_key("wait_seconds");
+        let request = BotRequest::Tool { call, read: self.take_unconfirmed() };
+        let reply = tokio::select! {
+            biased;
+            reply = self.0.client.bot::<ToolReply>(id, request) => Some(reply?),
+            () = context.ct.cancelled() => None,
+            () = self.0.client_gone.cancelled(), if waits => None,
+        };
+        match reply.filter(|_| !context.ct.is_cancelled()) {
+            Some(reply) => {
+                if reply.carries_mail {
+                    self.unconfirmed().insert(context.id, id);
+                }
+                Ok(reply.text)
+            }
+            None => {
+                self.tell(BotRequest::Cancel(id)).await;
+                Err(Failure::Refused("The call ended early, because it was cancelled or stdin was closed.".into()))
+            }
+        }
+    }
+
+    async fn cancelled(&self, request: RequestId) {
+        let call = self.unconfirmed().remove(&request);
+        if let Some(call) = call {
+            self.tell(BotRequest::Cancel(call)).await;
+        }
+    }
+}

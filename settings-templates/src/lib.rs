@@ -1,0 +1,110 @@
+//! What Claude Code is started with. The files under `claude/` are the fixed part; values are added
+//! to them as JSON, never pasted into text.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+/// The settings that a bot takes over from its owner: how they log in.
+const OWNERS_LOGIN: [&str; 5] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "env"];
+
+pub struct Surroundings<'a> {
+    /// The broker's private folder.
+    pub private: &'a Path,
+    /// The owner's Claude Code folder, usually `~/.claude`.
+    pub owner_config: &'a Path,
+    /// The owner's user settings, which Claude Code is told not to load.
+    pub owner_settings: &'a Value,
+}
+
+/// The file for `--settings`.
+pub fn settings(around: &Surroundings) -> Value {
+    let mut settings = template(include_str!("../claude/settings.json"));
+    for key in OWNERS_LOGIN {
+        if let Some(value) = around.owner_settings.get(key) {
+            settings[key] = value.clone();
+        }
+    }
+    let owners_denials = around.owner_settings["permissions"]["deny"].as_array().into_iter().flatten();
+    let owners_denials = owners_denials.filter_map(Value::as_str).map(|rule| rooted_at(around.owner_config, rule));
+    let private = ["Read", "Edit"].map(|tool| folder_rule(tool, around.private));
+    extend(&mut settings["permissions"]["deny"], private.into_iter().chain(owners_denials));
+    // The owner's memory loads as project memory when the bot's folder is under the owner's home.
+    let config = glob_literal(around.owner_config);
+    settings["claudeMdExcludes"] = json!([format!("{config}/CLAUDE.md"), format!("{config}/rules/**")]);
+    settings
+}
+
+/// The file for `--mcp-config`. The shim inherits its token from Claude Code, so none is written here.
+pub fn mcp_config(shim: &Path, arguments: &[&str]) -> Value {
+    let mut config = template(include_str!("../claude/mcp.json"));
+    config["mcpServers"]["crewline"]["command"] = shim.to_string_lossy().into();
+    config["mcpServers"]["crewline"]["args"] = arguments.into();
+    config
+}
+
+/// The file for `--append-system-prompt-file`.
+pub fn rules(handle: &str, crew: &str, role: &str) -> String {
+    let rules = include_str!("../claude/rules.md").replace("{handle}", handle).replace("{crew}", crew);
+    if role.is_empty() { rules } else { format!("{rules}Your role: {role}\n") }
+}
+
+fn template(text: &str) -> Value {
+    serde_json::from_str(text).expect("the templates are JSON")
+}
+
+fn extend(list: &mut Value, items: impl IntoIterator<Item = String>) {
+    list.as_array_mut().expect("the template has this list").extend(items.into_iter().map(Value::from));
+}
+
+/// An absolute path needs two leading slashes; with one, the rule silently matches nothing.
+fn folder_rule(tool: &str, folder: &Path) -> String {
+    format!("{tool}(/{}/**)", glob_literal(folder))
+}
+
+/// A path with one leading slash starts at its settings file's folder, so a copied rule must name that folder.
+fn rooted_at(folder: &Path, rule: &str) -> String {
+    match rule.split_once("(/") {
+        Some((tool @ ("Read" | "Edit" | "Write"), rest)) if !rest.starts_with('/') => {
+            format!("{tool}(/{}/{rest}", glob_literal(folder))
+        }
+        _ => rule.to_owned(),
+    }
+}
+
+fn glob_literal(path: &Path) -> String {
+    let mut pattern = String::new();
+    for c in path.to_string_lossy().chars() {
+        if matches!(c, '*' | '?' | '[' | ']' | '\\') {
+            pattern.push('\\');
+        }
+        pattern.push(c);
+    }
+    pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bot_keeps_the_owners_login_and_denials_and_nothing_else() {
+        let owner_settings = json!({
+            "apiKeyHelper": "get-key",
+            "hooks": {"Stop": []},
+            "permissions": {"allow": ["Bash"], "deny": ["WebFetch", "Read(/keys/**)", "Read(//etc/**)"]},
+        });
+        let settings = settings(&Surroundings {
+            private: Path::new("/data/private"),
+            owner_config: Path::new("/home/o/.claude"),
+            owner_settings: &owner_settings,
+        });
+        assert_eq!(settings["apiKeyHelper"], "get-key");
+        assert_eq!(settings["hooks"], Value::Null);
+        assert_eq!(settings["permissions"]["allow"], json!(["mcp__crewline"]));
+        let denied = settings["permissions"]["deny"].as_array().unwrap();
+        for rule in ["Read(//data/private/**)", "WebFetch", "Read(//home/o/.claude/keys/**)", "Read(//etc/**)"] {
+            assert!(denied.contains(&json!(rule)), "{rule}");
+        }
+    }
+}

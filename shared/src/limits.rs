@@ -1,0 +1,7 @@
+//! Fixed limits. Past each one a call is refused, and the refusal names it.
+
+pub const BODY_BYTES: usize = 256 * 1024;
+pub const REQUEST_BYTES: usize = 2 * 1024 * 1024;
+pub const WAITING_MESSAGES: u32 = 10_000;
+pub const DEADLINE_MINUTES: u32 = 7 * 24 * 60;
+pub const WAIT_SECONDS: u32 = 3600;

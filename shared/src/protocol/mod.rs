@@ -1,0 +1,57 @@
+//! The socket protocol: one JSON frame a line, and several calls in flight on one connection.
+
+mod requests;
+mod views;
+
+pub use requests::*;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+pub use views::*;
+
+use crate::ids::CallId;
+
+/// Raised when a change would make an older program misread a frame. `protocol` and `id` in a call,
+/// the shape of a refusal, and the request to stop never change, so any two versions can say that much.
+pub const PROTOCOL: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Call<R = Request> {
+    pub protocol: u32,
+    pub id: CallId,
+    /// A bot's token or the owner's key, as the request needs.
+    pub secret: crate::ids::Secret,
+    pub request: R,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    /// Absent when the frame was too broken to hold one.
+    pub id: Option<CallId>,
+    pub outcome: Result<Box<RawValue>, Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Failure {
+    /// The caller's to fix. The text says what was wrong and what to do.
+    #[error("{0}")]
+    Refused(String),
+    /// Ours. Only the owner is given the detail.
+    #[error("the broker failed: {0}")]
+    Fault(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("The broker was stopped. Mail and tasks are kept; try again.")]
+    Stopping,
+}
+
+impl Failure {
+    pub fn oversized_request() -> Self {
+        Self::Refused(format!(
+            "This request is over the limit of {} MiB, and a body may hold {} KiB; nothing was sent. \
+             Put the text in a file and send its path.",
+            crate::limits::REQUEST_BYTES >> 20,
+            crate::limits::BODY_BYTES >> 10,
+        ))
+    }
+}

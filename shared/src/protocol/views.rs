@@ -1,0 +1,171 @@
+//! What the broker answers with. The command line's `--json` prints these, so the names are public.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{MessageId, Secret, TaskId};
+use crate::time::Time;
+
+/// An enum that is spelled the same in JSON, in the store and on the command line.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$word_doc:meta])* $word:ident),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name { $($(#[$word_doc])* $word),+ }
+    };
+}
+
+words!(Engine { Claude, External, Command });
+words!(MessageKind { Note, Task, Result, Notice });
+words!(DeliveryState { Waiting, Handed, Received, Dead });
+words!(TaskStatus { Open, Done, Failed, Expired, Cancelled });
+words!(
+    /// How an assignee says that a task ended.
+    Verdict { Done, Failed }
+);
+words!(BotState {
+    Working,
+    Idle,
+    Asleep,
+    /// An external bot that is not waiting for mail just now.
+    Away,
+    /// Pausing after a crash or an error of the model's service.
+    Retrying,
+    OutOfQuota,
+    LoggedOut,
+    Stopped,
+});
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ToolReply {
+    pub text: String,
+    pub carries_mail: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sent {
+    pub id: MessageId,
+    pub task: Option<TaskId>,
+    /// The ids and the truth about the receiver, in words.
+    pub summary: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Completed {
+    pub id: TaskId,
+    pub status: TaskStatus,
+    pub summary: String,
+}
+
+/// Part of a long list. Ask again after `next` until `more` is false.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: MessageId,
+    pub more: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub version: String,
+    pub home: PathBuf,
+    pub socket: PathBuf,
+    pub http: Option<String>,
+    /// Which account Claude Code bots are billed to.
+    pub billing: String,
+    pub bots: Vec<BotView>,
+    /// How many things wait in the owner's inbox.
+    pub inbox: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CrewView {
+    pub name: String,
+    pub max_hops: u32,
+    pub note_budget: u32,
+    pub sends_per_minute: u32,
+    pub bots: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BotView {
+    pub handle: String,
+    pub name: String,
+    pub crew: String,
+    pub role: String,
+    pub engine: Engine,
+    pub dir: PathBuf,
+    pub program: Vec<String>,
+    #[serde(flatten)]
+    pub presence: Presence,
+    pub open_tasks: u32,
+    pub waiting_mail: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Presence {
+    pub state: BotState,
+    /// When a pause ends.
+    pub until: Option<Time>,
+    /// Why the bot is not taking mail.
+    pub reason: Option<String>,
+}
+
+impl std::fmt::Display for Presence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.state.to_string().replace('_', " "))?;
+        if let Some(until) = self.until {
+            write!(f, " until {until}")?;
+        }
+        self.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NewToken {
+    pub handle: String,
+    pub crew: String,
+    pub token: Secret,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskView {
+    pub id: TaskId,
+    pub crew: String,
+    pub from: String,
+    pub to: String,
+    pub body: String,
+    pub status: TaskStatus,
+    pub result: Option<String>,
+    /// The result came after the deadline.
+    pub late: bool,
+    pub hops: u32,
+    /// The first task of the chain.
+    pub origin: TaskId,
+    pub parent: Option<TaskId>,
+    pub created: Time,
+    pub deadline: Time,
+    pub settled: Option<Time>,
+}
+
+/// One message on its way to one member.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogLine {
+    pub id: MessageId,
+    pub time: Time,
+    pub crew: String,
+    pub from: String,
+    pub to: String,
+    pub kind: MessageKind,
+    pub task: Option<TaskId>,
+    pub body: String,
+    pub delivery: DeliveryState,
+    pub failed_attempts: u32,
+    /// Why the last attempt failed, or why the message was withdrawn.
+    pub problem: Option<String>,
+}
