@@ -61,7 +61,7 @@ impl ToolHost for Relay {
         let id = CallId::fresh();
         // Other calls may finish after stdin ends, but a wait would take mail that nobody reads.
         let waits = call.arguments.contains_key("wait_seconds");
-        let request = BotRequest::Tool { call, read: self.take_unconfirmed() };
+        let request = BotRequest::Tool { call, read: self.take_unconfirmed(), unwakeable: false };
         let reply = tokio::select! {
             biased;
             reply = self.0.client.bot::<ToolReply>(id, request) => Some(reply?),

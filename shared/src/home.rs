@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::ids::CallId;
 use crate::vars;
 
 /// The longest socket path that both Linux and macOS take.
@@ -56,6 +57,11 @@ impl Home {
 
     pub fn logs(&self) -> PathBuf {
         self.private().join("logs")
+    }
+
+    /// Locked by `crewline run` for as long as it has its bot.
+    pub fn terminal_lock(&self, lock: CallId) -> PathBuf {
+        self.private().join(format!("terminal-{}.lock", lock.0))
     }
 
     /// The owner's `PATH` and the like, for a broker that a bot has to start.

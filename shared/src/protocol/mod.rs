@@ -1,11 +1,13 @@
 //! The socket protocol: one JSON frame a line, and several calls in flight on one connection.
 
 mod requests;
+mod settings;
 mod views;
 
 pub use requests::*;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+pub use settings::*;
 pub use views::*;
 
 use crate::ids::CallId;

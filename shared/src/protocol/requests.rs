@@ -1,11 +1,10 @@
 //! What can be asked of the broker. Each request's comment names its reply.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Verdict};
+use super::{BotChange, Config, CrewChange, Engine, Verdict};
 use crate::ids::{CallId, MessageId, TaskId};
 use crate::mcp::ToolCall;
 
@@ -25,11 +24,32 @@ pub enum Request {
 #[strum(serialize_all = "snake_case")]
 pub enum BotRequest {
     /// `ToolReply`. `read` names earlier calls whose mail reached the client.
-    Tool { call: ToolCall, read: Vec<CallId> },
+    /// `unwakeable` comes from a terminal session that has no inbox, and so must pull its mail.
+    Tool {
+        call: ToolCall,
+        read: Vec<CallId>,
+        #[serde(default)]
+        unwakeable: bool,
+    },
     /// Ends a call's wait, and takes back any mail that it carried.
     Cancel(CallId),
     /// The shim is leaving. These calls' mail reached its client; the bot's next call confirms it.
     PassedOn(Vec<CallId>),
+    /// The text of a terminal bot's next batch of mail, once there is one. The call's id names the batch.
+    NextMail,
+    Terminal(TerminalEvent),
+}
+
+/// What the hooks of a terminal session report.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TerminalEvent {
+    /// A prompt entered a turn: this batch of mail, or else something that the owner typed.
+    TurnStarted {
+        batch: Option<CallId>,
+        conversation: uuid::Uuid,
+    },
+    TurnEnded,
 }
 
 /// What the owner and a bot can both do from the command line, each within its own reach.
@@ -51,6 +71,14 @@ pub enum MemberRequest {
     Complete { task: TaskId, result: String, verdict: Verdict },
     /// `TaskView`.
     CancelTask(TaskId),
+    /// `TaskView`, with its deadline this much later.
+    ExtendTask { task: TaskId, by: Duration },
+    /// `Sent`: more words for the assignee of an open task.
+    ReplyToTask { task: TaskId, body: String },
+    /// A list of `TaskView`: this task's whole chain, oldest first, with bodies and results shortened.
+    Chain(TaskId),
+    /// The one `TaskId` that starts with this text.
+    FindTask(String),
 }
 
 #[derive(Serialize, Deserialize, strum::IntoStaticStr)]
@@ -81,12 +109,41 @@ pub enum OwnerRequest {
     BotToken(BotRef),
     /// A `Page` of `LogLine`, oldest first.
     Log(LogQuery),
-    /// A `Page` of `LogLine`: unread mail, open tasks and dead deliveries.
+    /// A `Page` of `LogLine`: unread mail, open tasks, open approvals and dead deliveries.
     Inbox { crew: Option<String>, after: Option<MessageId> },
     /// The owner has seen these messages.
     InboxRead(Vec<MessageId>),
     /// The handles of the bots for which the message is queued again.
     Retry(MessageId),
+    /// Takes a dead message out of the inbox.
+    Dismiss(MessageId),
+    /// `Answered`.
+    Answer { approval: MessageId, answer: Answer },
+    /// `BotView`, without this grant.
+    Revoke { bot: BotRef, rule: String },
+    /// `Launch`, once the headless process has ended. The bot stays in the terminal for as long as
+    /// the caller keeps the file `Home::terminal_lock(lock)` locked.
+    Attach { bot: BotRef, lock: CallId },
+    /// A list of `WatchLine` numbered above `after`, once there is one.
+    Watch { bot: BotRef, after: u64 },
+    /// `SpendReport`.
+    Spend { crew: Option<String>, days: u32 },
+    /// `TaskDiff`.
+    TaskDiff(TaskId),
+    /// `Config`.
+    Config,
+    /// `Config`.
+    SetConfig(Config),
+    /// A number that differs from this one, once anything has changed. Start with 0.
+    Changed(u64),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Approve,
+    ApproveAlways,
+    Deny { reason: Option<String> },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,26 +152,14 @@ pub struct BotRef {
     pub crew: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct CrewChange {
-    pub max_hops: Option<u32>,
-    pub note_budget: Option<u32>,
-    pub sends_per_minute: Option<u32>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct BotChange {
-    pub role: Option<String>,
-    pub dir: Option<PathBuf>,
-    pub program: Option<Vec<String>>,
-}
-
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BotControl {
     Start,
     Stop,
     Restart,
+    /// Starts a fresh conversation.
+    Reset,
     Remove,
 }
 

@@ -1,9 +1,11 @@
 //! What the broker answers with. The command line's `--json` prints these, so the names are public.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::BotSettings;
 use crate::ids::{MessageId, Secret, TaskId};
 use crate::time::Time;
 
@@ -20,7 +22,7 @@ macro_rules! words {
 }
 
 words!(Engine { Claude, External, Command });
-words!(MessageKind { Note, Task, Result, Notice });
+words!(MessageKind { Note, Task, Result, Notice, Approval });
 words!(DeliveryState { Waiting, Handed, Received, Dead });
 words!(TaskStatus { Open, Done, Failed, Expired, Cancelled });
 words!(
@@ -31,12 +33,17 @@ words!(BotState {
     Working,
     Idle,
     Asleep,
+    WaitingForApproval,
     /// An external bot that is not waiting for mail just now.
     Away,
     /// Pausing after a crash or an error of the model's service.
     Retrying,
     OutOfQuota,
     LoggedOut,
+    /// Its crew has reached the daily cap.
+    OverBudget,
+    /// Its crew is paused.
+    Paused,
     Stopped,
 });
 
@@ -89,6 +96,9 @@ pub struct CrewView {
     pub max_hops: u32,
     pub note_budget: u32,
     pub sends_per_minute: u32,
+    pub daily_cap_usd: f64,
+    pub spent_today_usd: f64,
+    pub paused: bool,
     pub bots: Vec<String>,
 }
 
@@ -101,6 +111,10 @@ pub struct BotView {
     pub engine: Engine,
     pub dir: PathBuf,
     pub program: Vec<String>,
+    /// The values of its environment and the entries of its MCP servers are left out: they may be secrets.
+    pub settings: BotSettings,
+    /// It runs in the owner's terminal.
+    pub terminal: bool,
     #[serde(flatten)]
     pub presence: Presence,
     pub open_tasks: u32,
@@ -151,6 +165,10 @@ pub struct TaskView {
     pub created: Time,
     pub deadline: Time,
     pub settled: Option<Time>,
+    /// Where an assignee with a worktree left its work.
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    pub cost_usd: f64,
 }
 
 /// One message on its way to one member.
@@ -168,4 +186,73 @@ pub struct LogLine {
     pub failed_attempts: u32,
     /// Why the last attempt failed, or why the message was withdrawn.
     pub problem: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Answered {
+    pub id: MessageId,
+    pub bot: String,
+    /// The rules that the bot has from now on.
+    pub granted: Vec<String>,
+    pub summary: String,
+}
+
+/// How to start a bot's Claude Code.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    pub dir: PathBuf,
+    /// Added to the caller's environment. It holds the token.
+    pub env: BTreeMap<String, String>,
+}
+
+words!(WatchKind { Mail, Text, Tool, ToolResult, Event });
+
+/// One step of a headless bot's work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchLine {
+    pub number: u64,
+    pub time: Time,
+    pub kind: WatchKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+    pub cost_usd: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SpendLine {
+    pub crew: String,
+    /// A crew's name, a bot's handle, a task's id, or the id of a chain's first task.
+    pub name: String,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// Each list has the dearest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SpendReport {
+    pub since: Time,
+    /// Some of it was spent under a subscription, where cost is Claude Code's estimate and not a bill.
+    pub estimated: bool,
+    pub crews: Vec<SpendLine>,
+    pub bots: Vec<SpendLine>,
+    pub chains: Vec<SpendLine>,
+    pub tasks: Vec<SpendLine>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskDiff {
+    pub id: TaskId,
+    pub base: String,
+    /// Absent while the task is open: the diff then ends at the worktree's files.
+    pub commit: Option<String>,
+    pub diff: String,
 }
