@@ -1,0 +1,334 @@
+//! A throw-away owner: a home folder, a crewline home, and an environment that holds nothing else.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{
+    Era, Model, Outcome, RawSocket, Running, Shim, claude_code, eventually, excerpt, files_under, items_of, processes,
+    task_id, text_of,
+};
+
+pub const CREWLINE: &str = env!("CARGO_BIN_EXE_crewline");
+pub const SHIM: &str = env!("CARGO_BIN_EXE_crewline-mcp");
+
+/// The crew that `with_crew` makes, and that bots join unless another is named.
+pub const CREW: &str = "Real Test";
+
+/// Stops its broker on drop. Declare it before its shims, so that they go first and start no other.
+pub struct Fixture {
+    root: PathBuf,
+    environment: BTreeMap<String, OsString>,
+    _folder: TempDir,
+}
+
+/// Setting up. The broker keeps the environment of the first command, so change that first.
+impl Fixture {
+    /// No broker runs yet.
+    pub fn new() -> Self {
+        Self::under(&std::env::temp_dir())
+    }
+
+    pub fn under(parent: &Path) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let [home, tmp] = ["home", "tmp"].map(|name| root.join(name));
+        for path in [&home, &tmp] {
+            fs::create_dir(path).unwrap();
+        }
+        Self { root: root.clone(), environment: BTreeMap::new(), _folder: folder }
+            .env("HOME", home)
+            .env("TMPDIR", tmp)
+            .env("PATH", "/usr/bin:/bin")
+            .env("TERM", "dumb")
+            .env("CREWLINE_HOME", root.join("crewline"))
+            // So that no test finds the Claude Code of whoever runs it.
+            .env("CREWLINE_CLAUDE", root.join("no-claude"))
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.environment.insert(name.to_owned(), value.as_ref().to_owned());
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.environment.remove(name);
+        self
+    }
+
+    /// Bots run the real Claude Code on this model.
+    pub fn on_model(self, model: &Model) -> Self {
+        self.env("CREWLINE_CLAUDE", claude_code())
+            .env("ANTHROPIC_BASE_URL", model.url())
+            .env("ANTHROPIC_API_KEY", "dummy-key-for-the-scripted-model")
+            .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+            .env("CLAUDE_CODE_MAX_RETRIES", "0")
+            .env("DISABLE_AUTOUPDATER", "1")
+            .env("DISABLE_TELEMETRY", "1")
+    }
+
+    /// Starts the broker, and adds `CREW` with these flags.
+    #[track_caller]
+    pub fn with_crew(self, flags: &[&str]) -> Self {
+        self.ok(&[&["crew", "add", CREW], flags].concat());
+        self
+    }
+
+    /// A place for the test's own files, outside both homes.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// `HOME`.
+    pub fn owner_home(&self) -> PathBuf {
+        self.environment["HOME"].clone().into()
+    }
+
+    /// `CREWLINE_HOME`.
+    pub fn home(&self) -> PathBuf {
+        self.environment["CREWLINE_HOME"].clone().into()
+    }
+
+    pub fn private(&self) -> PathBuf {
+        self.home().join("private")
+    }
+}
+
+/// The command line.
+impl Fixture {
+    /// Any program, in the fixture's environment.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.environment).current_dir(&self.root);
+        command
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(CREWLINE);
+        command.args(arguments);
+        command
+    }
+
+    pub fn spawn(&self, arguments: &[&str]) -> Running {
+        Running::start(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        self.spawn(arguments).finish()
+    }
+
+    #[track_caller]
+    pub fn run_with_input(&self, arguments: &[&str], input: &str) -> Outcome {
+        Running::with_input(&mut self.command(arguments), input.as_bytes()).finish()
+    }
+
+    /// As the bot with this token.
+    #[track_caller]
+    pub fn run_as(&self, token: &str, arguments: &[&str]) -> Outcome {
+        Running::start(self.command(arguments).env("CREWLINE_TOKEN", token)).finish()
+    }
+
+    /// Asserts success, and gives stdout.
+    #[track_caller]
+    pub fn ok(&self, arguments: &[&str]) -> String {
+        self.run(arguments).ok()
+    }
+
+    /// Asserts failure, and gives what was printed.
+    #[track_caller]
+    pub fn fails(&self, arguments: &[&str]) -> String {
+        self.run(arguments).failed()
+    }
+
+    /// Runs with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let (own, program) = arguments.split_at(arguments.iter().position(|&a| a == "--").unwrap_or(arguments.len()));
+        self.run(&[own, &["--json"], program].concat()).json()
+    }
+
+    /// Gives a task without waiting for it, and returns its id.
+    #[track_caller]
+    pub fn ask(&self, handle: &str, body: &str, flags: &[&str]) -> String {
+        task_id(&self.json(&[&["ask", &format!("@{handle}"), body, "--no-wait"], flags].concat()).to_string())
+    }
+}
+
+/// Bots.
+impl Fixture {
+    /// Adds a bot to `CREW`, and gives its handle.
+    #[track_caller]
+    pub fn add_bot(&self, name: &str, flags: &[&str]) -> String {
+        text_of(&self.json(&[&["bot", "add", name, "--crew", CREW], flags].concat())["handle"])
+    }
+
+    #[track_caller]
+    pub fn add_claude(&self, name: &str) -> String {
+        self.add_bot(name, &["--engine", "claude"])
+    }
+
+    /// A command bot that runs this shell script.
+    #[track_caller]
+    pub fn add_script(&self, name: &str, script: &str) -> String {
+        self.add_bot(name, &["--engine", "command", "--", "sh", "-c", script])
+    }
+
+    /// Adds an external bot, and gives its token.
+    #[track_caller]
+    pub fn add_external(&self, name: &str) -> String {
+        self.add_external_to(CREW, name)
+    }
+
+    #[track_caller]
+    pub fn add_external_to(&self, crew: &str, name: &str) -> String {
+        let handle = text_of(&self.json(&["bot", "add", name, "--crew", crew, "--engine", "external"])["handle"]);
+        text_of(&self.json(&["bot", "token", &format!("@{handle}"), "--crew", crew])["token"])
+    }
+
+    /// Starts an external bot's next generation.
+    #[track_caller]
+    pub fn new_token(&self, handle: &str) -> String {
+        text_of(&self.json(&["bot", "token", &format!("@{handle}")])["token"])
+    }
+
+    pub fn shim(&self, token: &str) -> Shim {
+        self.shim_in(Era::Modern, token)
+    }
+
+    pub fn shim_in(&self, era: Era, token: &str) -> Shim {
+        Shim::start(self.program(SHIM).env("CREWLINE_TOKEN", token), era)
+    }
+
+    /// Adds an external bot, and connects it.
+    #[track_caller]
+    pub fn join(&self, name: &str) -> Shim {
+        self.shim(&self.add_external(name))
+    }
+}
+
+/// What the owner can see.
+impl Fixture {
+    #[track_caller]
+    pub fn bot(&self, handle: &str) -> Value {
+        let bots = items_of(&self.json(&["bot", "list"]));
+        bots.into_iter().find(|bot| bot["handle"] == handle).expect("the bot is listed")
+    }
+
+    #[track_caller]
+    pub fn bot_dir(&self, handle: &str) -> PathBuf {
+        text_of(&self.bot(handle)["dir"]).into()
+    }
+
+    /// Every task, open or not.
+    #[track_caller]
+    pub fn tasks(&self) -> Vec<Value> {
+        items_of(&self.json(&["tasks", "--all"]))
+    }
+
+    #[track_caller]
+    pub fn task(&self, id: &str) -> Value {
+        self.json(&["task", "show", id])
+    }
+
+    /// Every delivery, oldest first.
+    #[track_caller]
+    pub fn log(&self) -> Vec<Value> {
+        self.run(&["log", "--json", "--limit", "1000000"]).json_lines()
+    }
+
+    #[track_caller]
+    pub fn deliveries_to(&self, handle: &str) -> Vec<Value> {
+        self.log().into_iter().filter(|line| line["to"] == handle).collect()
+    }
+
+    /// What the broker itself has told this member.
+    #[track_caller]
+    pub fn notices_to(&self, handle: &str) -> Vec<String> {
+        let deliveries = self.deliveries_to(handle);
+        deliveries.iter().filter(|line| line["kind"] == "notice").map(|line| text_of(&line["body"])).collect()
+    }
+
+    #[track_caller]
+    pub fn inbox(&self) -> Vec<Value> {
+        items_of(&self.json(&["inbox"]))
+    }
+
+    /// Waits until the task is no longer open.
+    #[track_caller]
+    pub fn await_settled(&self, id: &str) -> Value {
+        eventually(&format!("{id} has settled"), || Some(self.task(id)).filter(|task| task["status"] != "open"))
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, handle: &str, state: &str) -> Value {
+        eventually(&format!("@{handle} is {state}"), || Some(self.bot(handle)).filter(|bot| bot["state"] == state))
+    }
+
+    /// Waits until the delivery with this body is in this state.
+    #[track_caller]
+    pub fn await_delivery(&self, body: &str, state: &str) -> Value {
+        eventually(&format!("{:?} is {state}", excerpt(body)), || {
+            self.log().into_iter().find(|line| line["body"] == body && line["delivery"] == state)
+        })
+    }
+
+    /// The text of all `.log` files under the home.
+    pub fn log_files(&self) -> String {
+        let files = files_under(&self.home()).into_iter();
+        files.filter(|(path, _)| path.extension() == Some("log".as_ref())).map(|(_, text)| text).collect()
+    }
+}
+
+/// The broker.
+impl Fixture {
+    #[track_caller]
+    pub fn broker_pid(&self) -> u32 {
+        self.json(&["status"])["pid"].as_u64().expect("status gives the broker's pid").try_into().unwrap()
+    }
+
+    /// `kill -9`. The next command starts another.
+    #[track_caller]
+    pub fn kill_broker(&self) {
+        processes::kill(self.broker_pid());
+    }
+
+    #[track_caller]
+    pub fn stop_broker(&self) {
+        let pid = self.broker_pid();
+        self.ok(&["stop"]);
+        processes::await_end(pid);
+    }
+
+    /// Starts a broker if none runs.
+    #[track_caller]
+    pub fn start_broker(&self) {
+        self.ok(&["crew", "list"]);
+    }
+
+    #[track_caller]
+    pub fn socket_path(&self) -> PathBuf {
+        text_of(&self.json(&["status"])["socket"]).into()
+    }
+
+    #[track_caller]
+    pub fn raw_socket(&self) -> RawSocket {
+        RawSocket::connect(&self.socket_path())
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        if self.private().exists() {
+            self.spawn(&["stop"]).try_finish();
+        }
+        if std::thread::panicking() {
+            eprintln!("--- the broker's logs ---\n{}", excerpt(&self.log_files()));
+        }
+    }
+}
