@@ -1,3 +1,45 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+//! `crewline`, the owner's command line. Apart from `serve`, it is a client of the broker's socket.
+
+mod client_configs;
+mod commands;
+mod context;
+mod exit;
+mod input;
+mod output;
+mod render;
+mod text;
+mod waiting;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Lets Claude Code bots, and any MCP client, work as a crew
+#[derive(Parser)]
+#[command(name = "crewline", version, max_term_width = 110, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(flatten)]
+    options: context::Options,
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  crewline crew add web
+  crewline bot add builder --dir ~/site
+  crewline ask @builder 'Fix the failing test'
+
+Exit codes:
+  0    Success
+  1    Refused or failed
+  2    Wrong usage
+  3    serve: a broker already runs in this home
+  4    The task failed, expired or was cancelled
+  5    The broker cannot be reached
+  130  Interrupted";
+
+pub fn main() -> ExitCode {
+    let Cli { options, command } = Cli::parse();
+    command.run(options).unwrap_or_else(|error| exit::report(&error))
 }

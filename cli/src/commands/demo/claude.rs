@@ -1,0 +1,50 @@
+//! The demo on the user's own Claude Code.
+
+use anyhow::{Result, bail};
+use crewline_shared::protocol::{BotState, BotView, Engine, LogLine, LogQuery, LogStart, OwnerRequest, Page};
+
+use super::stage::Stage;
+use crate::output::{self, Screen};
+use crate::render;
+
+pub async fn play(stage: &Stage) -> Result<()> {
+    output::remark("This demo runs two Claude Code bots for a few short turns, on your own Claude account.");
+    let bots = [
+        stage.add_bot("lead", "Hands work to @helper and reports the result", Engine::Claude, None).await?,
+        stage.add_bot("helper", "Does sums", Engine::Claude, None).await?,
+    ];
+    stage.say(render::bots(Screen::default(), &bots))?;
+    let task = stage.ask_lead("Have @helper add 17 and 25, and give me the result.").await?;
+    let mut from = LogStart::Last(u32::MAX);
+    let settled = stage.settled(task);
+    tokio::pin!(settled);
+    let task = loop {
+        tokio::select! {
+            task = &mut settled => break task?,
+            shown = show_mail(stage, &mut from, true) => shown?,
+        }
+        ensure_bots_can_work(stage).await?;
+    };
+    show_mail(stage, &mut from, false).await?;
+    stage.conclude(&task).await
+}
+
+async fn show_mail(stage: &Stage, from: &mut LogStart, wait: bool) -> Result<()> {
+    let query = LogQuery { crew: None, search: None, from: *from, wait };
+    let page: Page<LogLine> = stage.context.client.owner(OwnerRequest::Log(query)).await?;
+    *from = LogStart::After(page.next);
+    page.items.iter().try_for_each(|line| {
+        stage.say(Screen::default().heading(format!("@{} → @{} · {}", line.from, line.to, line.kind)).body(&line.body))
+    })
+}
+
+/// A real crew waits for a login or for quota; a demo should say so and end.
+async fn ensure_bots_can_work(stage: &Stage) -> Result<()> {
+    let bots: Vec<BotView> = stage.context.client.owner(OwnerRequest::Bots { crew: None }).await?;
+    for bot in bots {
+        if matches!(bot.presence.state, BotState::LoggedOut | BotState::OutOfQuota | BotState::Stopped) {
+            bail!("@{} is {}. `crewline demo` without --claude needs no account.", bot.handle, bot.presence);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+mod claude;
+mod mcp_client;
+mod programs;
+mod stage;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::context::Options;
+use crate::exit::Ending;
+use crate::output;
+use stage::Stage;
+
+/// Watch a crew at work, in a throw-away home
+///
+/// It needs no account: the bots are small programs, and the broker and the MCP calls are real.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  crewline demo\n  crewline demo --claude")]
+pub struct Args {
+    /// Use two Claude Code bots, on your own account
+    #[arg(long)]
+    claude: bool,
+}
+
+impl Args {
+    pub async fn run(self, options: Options) -> Result<()> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut hangup = signal(SignalKind::hangup())?;
+        let mut stage = Stage::new(options.json)?;
+        let play = async {
+            stage.open().await?;
+            if self.claude { claude::play(&stage).await } else { programs::play(&stage).await }?;
+            if options.json { output::json(&stage.context.tasks(true).await?) } else { Ok(()) }
+        };
+        let interrupted = || Err(Ending::Interrupted("The demo was interrupted.".into()).into());
+        let outcome = tokio::select! {
+            outcome = play => outcome,
+            _ = interrupt.recv() => interrupted(),
+            _ = terminate.recv() => interrupted(),
+            _ = hangup.recv() => interrupted(),
+        };
+        outcome.and(stage.close().await)
+    }
+}

@@ -1,0 +1,49 @@
+use anyhow::Result;
+use crewline_shared::protocol::{DeliveryState, LogLine, MessageKind, OwnerRequest};
+use serde::de::IgnoredAny;
+
+use crate::context::Context;
+use crate::output::Screen;
+use crate::render;
+
+/// Few enough ids to stay far below the limit of one request.
+const IDS_A_CALL: usize = 10_000;
+
+/// Show what waits for you: mail, tasks and undelivered messages
+///
+/// Mail is marked as read once shown. Tasks and undelivered messages stay until they are settled.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  crewline inbox --keep")]
+pub struct Args {
+    /// Leave the mail unread
+    #[arg(long)]
+    keep: bool,
+}
+
+impl Args {
+    pub async fn run(self, context: Context) -> Result<()> {
+        let lines = context.inbox().await?;
+        context.options.show_list(&lines, "Nothing waits for you.", |lines| {
+            lines.iter().fold(Screen::default(), |screen, line| {
+                advice(line).into_iter().fold(render::message(screen, line), |screen, step| screen.hint(step))
+            })
+        })?;
+        if !self.keep {
+            let read: Vec<_> = lines.iter().filter(|line| line.to == "owner").map(|line| line.id).collect();
+            for ids in read.chunks(IDS_A_CALL) {
+                context.client.owner::<IgnoredAny>(OwnerRequest::InboxRead(ids.to_vec())).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn advice(line: &LogLine) -> Option<String> {
+    match (line.kind, line.task) {
+        _ if line.delivery == DeliveryState::Dead => Some(format!("  To send it again: crewline retry {}", line.id)),
+        (MessageKind::Task, Some(task)) => Some(format!("  To answer: crewline task complete {task} RESULT")),
+        (_, Some(task)) => Some(format!("  To see the task: crewline task show {task}")),
+        (MessageKind::Note, None) => Some(format!("  To reply: crewline send @{} TEXT", line.from)),
+        _ => None,
+    }
+}

@@ -1,0 +1,87 @@
+//! One file a command.
+
+mod ask;
+mod bot;
+mod crew;
+mod demo;
+mod inbox;
+mod log;
+mod retry;
+mod send;
+mod serve;
+mod status;
+mod stop;
+mod task;
+mod tasks;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::context::{Context, Options};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Demo(demo::Args),
+    Ask(ask::Args),
+    Send(send::Args),
+    Inbox(inbox::Args),
+    Tasks(tasks::Args),
+    #[command(subcommand)]
+    Task(task::Command),
+    Log(log::Args),
+    Retry(retry::Args),
+    #[command(subcommand)]
+    Crew(crew::Command),
+    #[command(subcommand)]
+    Bot(bot::Command),
+    Status(status::Args),
+    Serve(serve::Args),
+    Stop(stop::Args),
+    /// Serve the crew tools over MCP on stdio, as crewline-mcp does
+    #[command(after_help = "Example:\n  CREWLINE_TOKEN=$(crewline bot token @editor) crewline mcp")]
+    Mcp,
+    /// Run one bot's program for the broker
+    #[command(hide = true, disable_help_flag = true)]
+    Keep {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+impl Command {
+    pub fn run(self, options: Options) -> Result<ExitCode> {
+        match self {
+            Self::Demo(args) => block_on(args.run(options)),
+            Self::Ask(args) => as_client(options, |context| args.run(context)),
+            Self::Send(args) => as_client(options, |context| args.run(context)),
+            Self::Inbox(args) => as_client(options, |context| args.run(context)),
+            Self::Tasks(args) => as_client(options, |context| args.run(context)),
+            Self::Task(command) => as_client(options, |context| command.run(context)),
+            Self::Log(args) => as_client(options, |context| args.run(context)),
+            Self::Retry(args) => as_client(options, |context| args.run(context)),
+            Self::Crew(command) => as_client(options, |context| command.run(context)),
+            Self::Bot(command) => as_client(options, |context| command.run(context)),
+            Self::Status(args) => as_client(options, |context| args.run(context)),
+            Self::Serve(args) => args.run(&options),
+            Self::Stop(args) => as_client(options, |context| args.run(context)),
+            Self::Mcp => return Ok(crewline_shim::main()),
+            // Taken from the process, because the parser would drop a `--` or a global flag.
+            Self::Keep { .. } => {
+                return Ok(crewline_broker::keep(
+                    std::env::args_os().skip_while(|word| word != "keep").skip(1).collect(),
+                ));
+            }
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn as_client<F: Future<Output = Result<()>>>(options: Options, command: impl FnOnce(Context) -> F) -> Result<()> {
+    block_on(command(Context::from_env(options)?))
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

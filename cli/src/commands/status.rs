@@ -1,0 +1,43 @@
+use anyhow::Result;
+use crewline_shared::VERSION;
+use crewline_shared::protocol::{OwnerRequest, Status};
+
+use crate::context::Context;
+use crate::output::{self, Screen};
+use crate::{render, text};
+
+/// Show the broker and its bots
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  crewline status --json")]
+pub struct Args {}
+
+impl Args {
+    pub async fn run(self, context: Context) -> Result<()> {
+        let mut status: Status = context.client.owner(OwnerRequest::Status).await?;
+        if context.crew().is_some() {
+            status.bots = context.client.owner(OwnerRequest::Bots { crew: context.crew() }).await?;
+        }
+        if status.version != VERSION {
+            output::remark(&format!(
+                "This is crewline {VERSION}, and the broker is {}. Run `crewline stop`; the next command starts this version.",
+                status.version
+            ));
+        }
+        context.options.show(&status, draw)
+    }
+}
+
+fn draw(status: &Status) -> Screen {
+    let mut screen = output::line(format!("Broker   {}, pid {}", status.version, status.pid))
+        .line(format!("Home     {}", status.home.display()))
+        .line(format!("Socket   {}", status.socket.display()));
+    if let Some(url) = &status.http {
+        screen = screen.line(format!("HTTP     {url}"));
+    }
+    let inbox = match status.inbox {
+        0 => "empty".to_owned(),
+        waiting => format!("{}; see `crewline inbox`", text::count(waiting as usize, "message")),
+    };
+    screen = screen.line(format!("Billing  {}", status.billing)).line(format!("Inbox    {inbox}")).line("");
+    if status.bots.is_empty() { screen.hint(super::bot::NO_BOTS) } else { render::bots(screen, &status.bots) }
+}

@@ -1,0 +1,122 @@
+use std::collections::HashMap;
+
+use anyhow::Result;
+use crewline_shared::ids::TaskId;
+use crewline_shared::protocol::{Completed, MemberRequest, TaskView, Verdict};
+
+use crate::context::Context;
+use crate::output::{self, Screen};
+use crate::{input, render, text, waiting};
+
+/// Show, wait for, cancel or complete one task
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  crewline task show tsk_7k2m")]
+pub enum Command {
+    /// Show a task, its result and its whole chain
+    #[command(after_help = "Example:\n  crewline task show tsk_7k2m")]
+    Show(Target),
+    /// Wait for a task and print its result, as ask does
+    #[command(after_help = "Example:\n  crewline task wait tsk_7k2m > answer.md")]
+    Wait(Target),
+    /// Cancel a task
+    #[command(after_help = "Example:\n  crewline task cancel tsk_7k2m")]
+    Cancel(Target),
+    /// Answer a task that was given to you
+    #[command(after_help = "Example:\n  crewline task complete tsk_7k2m 'Use the staging database'")]
+    Complete {
+        #[command(flatten)]
+        target: Target,
+        /// The result; - reads it from stdin
+        #[arg(allow_hyphen_values = true)]
+        result: String,
+        /// Say that the task could not be done
+        #[arg(long)]
+        failed: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The task's id, or enough of its start to tell it from the others
+    id: String,
+}
+
+impl Target {
+    async fn find(self, _context: &Context) -> Result<TaskId> {
+        Ok(self.id.parse()?)
+    }
+}
+
+impl Command {
+    pub async fn run(self, context: Context) -> Result<()> {
+        let Context { client, options } = &context;
+        match self {
+            Self::Show(target) => show(&context, target.find(&context).await?).await,
+            Self::Wait(target) => {
+                let task: TaskView = client.member(MemberRequest::Task(target.find(&context).await?)).await?;
+                waiting::wait(&context, task.id, &headline(&task), None).await
+            }
+            Self::Cancel(target) => {
+                let task: TaskView = client.member(MemberRequest::CancelTask(target.find(&context).await?)).await?;
+                options.show(&task, |task| output::line(headline(task)))
+            }
+            Self::Complete { target, result, failed } => {
+                let (task, result) = (target.find(&context).await?, input::text(result)?);
+                let verdict = if failed { Verdict::Failed } else { Verdict::Done };
+                let completed: Completed = client.member(MemberRequest::Complete { task, result, verdict }).await?;
+                options.show(&completed, |completed| output::line(&completed.summary))
+            }
+        }
+    }
+}
+
+fn headline(task: &TaskView) -> String {
+    format!("{} @{} → @{} · {}", task.id, task.from, task.to, render::task_state(task))
+}
+
+async fn show(context: &Context, id: TaskId) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Shown {
+        #[serde(flatten)]
+        task: TaskView,
+        chain: Vec<TaskView>,
+    }
+    let task: TaskView = context.client.member(MemberRequest::Task(id)).await?;
+    let chain = context.tasks(true).await?.into_iter().filter(|other| other.origin == task.origin).collect();
+    context.options.show(&Shown { task, chain }, |Shown { task, chain }| {
+        let mut screen = Screen::default()
+            .heading(headline(task))
+            .line(format!("Crew      {}", task.crew))
+            .line(format!("Created   {}", render::local_time(task.created)))
+            .line(format!("Deadline  {}", render::local_time(task.deadline)));
+        if let Some(settled) = task.settled {
+            screen = screen.line(format!("Settled   {}", render::local_time(settled)));
+        }
+        screen = screen.line("").heading("Task").body(&task.body);
+        if let Some(result) = &task.result {
+            screen = screen.line("").heading("Result").body(result);
+        }
+        if chain.len() > 1 { draw_chain(screen.line("").heading("Chain"), chain, id) } else { screen }
+    })
+}
+
+/// A tree of who handed what to whom, with a mark at `shown`.
+fn draw_chain(mut screen: Screen, chain: &[TaskView], shown: TaskId) -> Screen {
+    // A bot may not see every task of its chain; one whose parent is hidden becomes a root.
+    let mut children: HashMap<_, Vec<_>> = chain.iter().map(|task| (Some(task.id), Vec::new())).collect();
+    for task in chain {
+        let parent = task.parent.filter(|&parent| children.contains_key(&Some(parent)));
+        children.entry(parent).or_default().push(task);
+    }
+    let roots = children.remove(&None).unwrap_or_default();
+    let mut stack: Vec<_> = roots.into_iter().rev().map(|task| (task, String::new(), String::new())).collect();
+    while let Some((task, branch, trunk)) = stack.pop() {
+        let mark = if task.id == shown { '*' } else { ' ' };
+        screen = screen.line(format!("{mark} {branch}{} · {}", headline(task), text::excerpt(&task.body)));
+        for (from_end, &child) in children[&Some(task.id)].iter().rev().enumerate() {
+            let (fork, rail) = if from_end == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            stack.push((child, format!("{trunk}{fork}"), format!("{trunk}{rail}")));
+        }
+    }
+    screen
+}

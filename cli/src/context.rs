@@ -1,0 +1,78 @@
+//! What every command that talks to the broker is given.
+
+use anyhow::Result;
+use crewline_shared::client::{Client, Endpoint, Identity};
+use crewline_shared::ids::MessageId;
+use crewline_shared::protocol::{BotRef, Failure, LogLine, MemberRequest, OwnerRequest, Page, TaskView};
+use serde::Serialize;
+
+use crate::output::{self, Screen};
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The crew to work in, where there are several
+    #[arg(long, global = true)]
+    pub crew: Option<String>,
+}
+
+impl Options {
+    /// Prints a result as JSON, or as `for_people` draws it.
+    pub fn show<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> Screen) -> Result<()> {
+        if self.json { output::json(value) } else { for_people(value).print() }
+    }
+
+    /// Like `show`, but tells people on stderr when the list is empty.
+    pub fn show_list<T: Serialize>(&self, list: &[T], none: &str, draw: impl FnOnce(&[T]) -> Screen) -> Result<()> {
+        if list.is_empty() && !self.json {
+            output::remark(none);
+            return Ok(());
+        }
+        self.show(&list, |list| draw(list))
+    }
+}
+
+pub struct Context {
+    pub client: Client,
+    pub options: Options,
+}
+
+impl Context {
+    pub fn from_env(options: Options) -> Result<Self> {
+        Ok(Self { client: Client::new(Endpoint::from_env()?, Identity::from_env()), options })
+    }
+
+    pub fn crew(&self) -> Option<String> {
+        self.options.crew.clone()
+    }
+
+    pub fn bot(&self, handle: String) -> BotRef {
+        BotRef { handle, crew: self.crew() }
+    }
+
+    pub async fn tasks(&self, all: bool) -> Result<Vec<TaskView>, Failure> {
+        every_page(|after| self.client.member(MemberRequest::Tasks { crew: self.crew(), all, after })).await
+    }
+
+    pub async fn inbox(&self) -> Result<Vec<LogLine>, Failure> {
+        every_page(|after| self.client.owner(OwnerRequest::Inbox { crew: self.crew(), after })).await
+    }
+}
+
+async fn every_page<T, F>(fetch: impl Fn(Option<MessageId>) -> F) -> Result<Vec<T>, Failure>
+where
+    F: Future<Output = Result<Page<T>, Failure>>,
+{
+    let (mut items, mut after) = (Vec::new(), None);
+    loop {
+        let page = fetch(after).await?;
+        items.extend(page.items);
+        if !page.more {
+            return Ok(items);
+        }
+        after = Some(page.next);
+    }
+}

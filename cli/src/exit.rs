@@ -1,0 +1,38 @@
+//! How a command's error becomes a line on stderr and an exit code.
+
+use std::process::ExitCode;
+
+use crewline_broker::ServeError;
+use crewline_shared::client::EXIT_ALREADY_RUNNING;
+use crewline_shared::protocol::Failure;
+
+use crate::output;
+
+const TASK_NOT_DONE: u8 = 4;
+const UNREACHABLE: u8 = 5;
+const INTERRUPTED: u8 = 130;
+
+/// The ways to end early that have an exit code of their own.
+#[derive(Debug, thiserror::Error)]
+pub enum Ending {
+    #[error("{0}")]
+    TaskNotDone(String),
+    #[error("{0}")]
+    Interrupted(String),
+    /// Whoever read our output has had enough, as `head` does.
+    #[error("stdout was closed")]
+    PipeClosed,
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    let code = match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
+        (Some(Ending::PipeClosed), ..) => return ExitCode::SUCCESS,
+        (Some(Ending::TaskNotDone(_)), ..) => TASK_NOT_DONE,
+        (Some(Ending::Interrupted(_)), ..) => INTERRUPTED,
+        (_, Some(Failure::Unreachable(_) | Failure::Stopping), _) => UNREACHABLE,
+        (.., Some(ServeError::AlreadyRunning)) => EXIT_ALREADY_RUNNING,
+        _ => 1,
+    };
+    output::remark(&format!("crewline: {error:#}"));
+    code.into()
+}

@@ -1,0 +1,68 @@
+//! Arguments as people type them.
+
+use std::io::Read;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use crewline_shared::limits::BODY_BYTES;
+
+/// The argument itself, or for `-` all of stdin.
+pub fn text(argument: String) -> Result<String> {
+    if argument == "-" { read_text(std::io::stdin().lock()) } else { Ok(argument) }
+}
+
+fn read_text(source: impl Read) -> Result<String> {
+    // UTF-16 takes up to twice the room, after its byte-order mark.
+    const MOST: usize = 2 * BODY_BYTES + 2;
+    let mut bytes = Vec::new();
+    source.take(MOST as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    ensure!(
+        bytes.len() <= MOST,
+        "The text on stdin is over the limit of {} KiB; nothing was sent. Put it in a file and send its path.",
+        BODY_BYTES >> 10
+    );
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok(),
+        _ => None,
+    };
+    match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
+    }
+    .context("The input is not UTF-8 text; nothing was sent. Convert it, or send the file's path.")
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    // In lower case `30M` is minutes, not months.
+    let text = text.to_lowercase().replace(", ", " ").replace(" and ", " ");
+    humantime::parse_duration(text.trim()).map_err(|_| "give a number and a unit, such as 90m, 1h30m or '2 hours'")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_type_them() {
+        for text in ["90m", "90M", "1h30m", "1.5h", "1.5 hours", " 90 min ", "1 h 30 min", "1 Hour and 30 minutes"] {
+            assert_eq!(duration(text), Ok(Duration::from_mins(90)), "{text}");
+        }
+        for text in ["", "90", "soon", "-5m", "1,5h", "99999999999999999999d"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_byte_order_mark_names_the_encoding_and_is_dropped() {
+        for bytes in [&b"h\xc3\xa9"[..], b"\xef\xbb\xbfh\xc3\xa9", b"\xff\xfeh\0\xe9\0", b"\xfe\xff\0h\0\xe9"] {
+            assert_eq!(read_text(bytes).unwrap(), "hé");
+        }
+        assert!(read_text(&b"h\xe9"[..]).unwrap_err().to_string().contains("not UTF-8"));
+    }
+
+    #[test]
+    fn endless_input_is_refused() {
+        assert!(read_text(std::io::repeat(b'y')).unwrap_err().to_string().contains("256 KiB"));
+    }
+}

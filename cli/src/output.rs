@@ -1,0 +1,90 @@
+//! Everything that is printed: results on stdout, and all else on stderr.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anstyle::Style;
+use anyhow::Result;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+use crate::exit::Ending;
+use crate::text;
+
+/// Output for people. Text gets in only through methods that make it safe for a terminal.
+#[derive(Default)]
+pub struct Screen(String);
+
+impl Screen {
+    pub fn line(self, line: impl AsRef<str>) -> Self {
+        self.styled(Style::new(), line.as_ref())
+    }
+
+    pub fn heading(self, line: impl AsRef<str>) -> Self {
+        self.styled(Style::new().bold(), line.as_ref())
+    }
+
+    pub fn hint(self, line: impl AsRef<str>) -> Self {
+        self.styled(Style::new().dimmed(), line.as_ref())
+    }
+
+    pub fn body(self, body: &str) -> Self {
+        self.line(text::quoted(body))
+    }
+
+    pub fn table<const N: usize>(self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        let mut writer = TabWriter::new(Vec::new());
+        let rows = rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell)).join("\t"));
+        for row in std::iter::once(header.join("\t")).chain(rows) {
+            writeln!(writer, "{row}").expect("writing to memory");
+        }
+        let table = writer.into_inner().expect("writing to memory");
+        let table = String::from_utf8_lossy(&table);
+        let mut lines = table.lines().map(str::trim_end);
+        let screen = self.heading(lines.next().unwrap_or_default());
+        lines.fold(screen, Self::line)
+    }
+
+    fn styled(mut self, style: Style, line: &str) -> Self {
+        self.0 += &format!("{style}{}{style:#}\n", text::visible(line));
+        self
+    }
+
+    /// Styles reach only a terminal, and not with `NO_COLOR`.
+    pub fn print(self) -> Result<()> {
+        write(anstream::stdout().lock(), self.0.as_bytes())
+    }
+}
+
+pub fn line(line: impl AsRef<str>) -> Screen {
+    Screen::default().line(line)
+}
+
+/// One value on one line.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    bytes((text::visible_json(&serde_json::to_string(value)?) + "\n").as_bytes())
+}
+
+/// A task's result: safe on a terminal, and byte for byte anywhere else.
+pub fn result(result: &str) -> Result<()> {
+    if is_terminal() { line(result.trim_end()).print() } else { bytes(result.as_bytes()) }
+}
+
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    write(io::stdout().lock(), bytes)
+}
+
+pub fn is_terminal() -> bool {
+    io::stdout().is_terminal()
+}
+
+/// Progress, advice and errors. A closed stderr is no reason to stop.
+pub fn remark(remark: &str) {
+    let _ = io::stderr().write_all((text::visible(remark) + "\n").as_bytes());
+}
+
+fn write(mut stdout: impl Write, bytes: &[u8]) -> Result<()> {
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Ending::PipeClosed.into(),
+        _ => anyhow::Error::new(error).context("cannot write to stdout"),
+    })
+}

@@ -1,0 +1,81 @@
+//! Makes anyone's text safe to show: nothing in it can drive the terminal or reorder a line.
+
+use std::fmt::Write;
+
+/// Control characters, and the marks that break a line or override its direction.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Keeps line breaks and tabs, and spells out every other control.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_unsafe(c) && !matches!(c, '\n' | '\t') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+pub fn one_line(text: &str) -> String {
+    visible(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The start of a text, on one line.
+pub fn excerpt(text: &str) -> String {
+    const CHARACTERS: usize = 60;
+    let line = one_line(text);
+    match line.char_indices().nth(CHARACTERS) {
+        Some((end, _)) => format!("{}…", line[..end].trim_end()),
+        None => line,
+    }
+}
+
+/// A body behind a margin, so that none of its lines can pass for one of ours.
+pub fn quoted(text: &str) -> String {
+    visible(text).trim_end().split('\n').map(|line| format!("  │ {line}")).collect::<Vec<_>>().join("\n")
+}
+
+/// JSON with the same meaning. Its encoder escapes only the controls below U+0020.
+pub fn visible_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_unsafe(c) && c != '\n' {
+            let _ = write!(shown, "\\u{:04x}", u32::from(c));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// `1 bot`, `2 bots`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn handles(handles: &[String]) -> String {
+    handles.iter().map(|handle| format!("@{handle}")).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "a\x1b[2J\r\u{9b}\u{7f}\u{202e}\u{2066}\r\n\té 👩‍💻";
+
+    #[test]
+    fn controls_are_spelled_out_and_the_rest_is_kept() {
+        assert_eq!(visible(HOSTILE), "a\\u{1b}[2J\\r\\u{9b}\\u{7f}\\u{202e}\\u{2066}\n\té 👩‍💻");
+    }
+
+    #[test]
+    fn json_keeps_its_meaning() {
+        let json = visible_json(&serde_json::to_string(HOSTILE).unwrap());
+        assert!(!json.chars().any(is_unsafe), "{json:?}");
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
+    }
+}

@@ -1,0 +1,76 @@
+//! Waiting for a task's result, for `ask` and `task wait`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use crewline_shared::ids::{MessageId, TaskId};
+use crewline_shared::protocol::{
+    Failure, LogLine, LogQuery, LogStart, MemberRequest, MessageKind, OwnerRequest, Page, TaskStatus, TaskView,
+};
+use serde::de::IgnoredAny;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::context::Context;
+use crate::exit::Ending;
+use crate::{output, render, text};
+
+/// A task that settles sooner than this needs no commentary.
+const QUIET: Duration = Duration::from_millis(300);
+
+/// Says `opening`, reports the task's progress after the message `since`, and prints its result.
+pub async fn wait(context: &Context, id: TaskId, opening: &str, since: Option<MessageId>) -> Result<()> {
+    let come_back = format!("The task goes on. To wait for it again: crewline task wait {id}");
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    output::remark(opening);
+    let progress = async {
+        tokio::time::sleep(QUIET).await;
+        // A bot may not read the log, and the wait itself reports a broken connection.
+        let _ = report_progress(context, id, since).await;
+        std::future::pending().await
+    };
+    let task: TaskView = tokio::select! {
+        task = context.client.member(MemberRequest::WaitForTask(id)) => task.inspect_err(|_| output::remark(&come_back))?,
+        _ = interrupt.recv() => return Err(Ending::Interrupted(come_back).into()),
+        never = progress => never,
+    };
+    let printed = match &task.result {
+        _ if context.options.json => output::json(&task),
+        Some(result) => output::result(result),
+        None => Ok(()),
+    };
+    // A result that nobody saw stays in the inbox, as does one whose receipt is lost.
+    if printed.is_ok() {
+        let _ = context.client.member::<IgnoredAny>(MemberRequest::ResultRead(id)).await;
+    }
+    let ending = match task.status {
+        TaskStatus::Done => return printed,
+        TaskStatus::Cancelled => "was cancelled".to_owned(),
+        status => status.to_string(),
+    };
+    Err(Ending::TaskNotDone(format!("Task {id} for @{} {ending}.", task.to)).into())
+}
+
+/// Follows the log, and tells of each hand-off, result and notice in the task's chain.
+async fn report_progress(context: &Context, id: TaskId, since: Option<MessageId>) -> Result<(), Failure> {
+    let ours: TaskView = context.client.member(MemberRequest::Task(id)).await?;
+    let mut from = since.map_or(LogStart::Last(0), LogStart::After);
+    loop {
+        let wait = matches!(from, LogStart::After(_));
+        let query = LogQuery { crew: Some(ours.crew.clone()), search: None, from, wait };
+        let page: Page<LogLine> = context.client.owner(OwnerRequest::Log(query)).await?;
+        from = LogStart::After(page.next);
+        for line in page.items {
+            let Some(about) = line.task.filter(|&task| task != id || line.kind == MessageKind::Notice) else {
+                continue;
+            };
+            let task: TaskView = context.client.member(MemberRequest::Task(about)).await?;
+            if task.origin == ours.origin {
+                let what = match line.kind {
+                    MessageKind::Result => render::task_state(&task),
+                    kind => kind.to_string(),
+                };
+                output::remark(&format!("  @{} → @{} · {what}: {}", line.from, line.to, text::excerpt(&line.body)));
+            }
+        }
+    }
+}
