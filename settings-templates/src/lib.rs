@@ -1,6 +1,8 @@
 //! What Claude Code is started with. The files under `claude/` are the fixed part; values are added
 //! to them as JSON, never pasted into text.
 
+pub mod service;
+
 use std::path::Path;
 
 use serde_json::{Value, json};

@@ -90,7 +90,12 @@ impl Settings {
             *path = absolute(path.as_ref())?.to_str().context("the program's path is not UTF-8")?.to_owned();
         }
         let dir = dir.as_deref().map(absolute).transpose()?;
-        Ok(BotChange { role, dir, program: Some(program).filter(|program| !program.is_empty()) })
+        Ok(BotChange {
+            role,
+            dir,
+            program: Some(program).filter(|program| !program.is_empty()),
+            ..BotChange::default()
+        })
     }
 }
 

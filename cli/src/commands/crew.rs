@@ -52,7 +52,7 @@ pub struct Limits {
 
 impl From<Limits> for CrewChange {
     fn from(Limits { max_hops, note_budget, sends_per_minute }: Limits) -> Self {
-        Self { max_hops, note_budget, sends_per_minute }
+        Self { max_hops, note_budget, sends_per_minute, ..Self::default() }
     }
 }
 
@@ -75,7 +75,7 @@ impl Command {
 fn table(crews: &[CrewView]) -> Screen {
     let limit = |limit: u32| if limit == 0 { "no limit".to_owned() } else { limit.to_string() };
     let rows = crews.iter().map(|crew| {
-        let CrewView { name, max_hops, note_budget, sends_per_minute, bots } = crew;
+        let CrewView { name, max_hops, note_budget, sends_per_minute, bots, .. } = crew;
         [name.clone(), max_hops.to_string(), limit(*note_budget), limit(*sends_per_minute), text::handles(bots)]
     });
     Screen::default().table(["CREW", "MAX HOPS", "NOTE BUDGET", "SENDS A MINUTE", "BOTS"], rows)

@@ -2,13 +2,16 @@
 
 mod ask;
 mod bot;
+mod completions;
 mod crew;
 mod demo;
 mod inbox;
 mod log;
+mod man;
 mod retry;
 mod send;
 mod serve;
+mod service;
 mod status;
 mod stop;
 mod task;
@@ -39,6 +42,10 @@ pub enum Command {
     Status(status::Args),
     Serve(serve::Args),
     Stop(stop::Args),
+    #[command(subcommand)]
+    Service(service::Command),
+    Completions(completions::Args),
+    Man(man::Args),
     /// Serve the crew tools over MCP on stdio, as crewline-mcp does
     #[command(after_help = "Example:\n  CREWLINE_TOKEN=$(crewline bot token @editor) crewline mcp")]
     Mcp,
@@ -66,6 +73,9 @@ impl Command {
             Self::Status(args) => as_client(options, |context| args.run(context)),
             Self::Serve(args) => args.run(&options),
             Self::Stop(args) => as_client(options, |context| args.run(context)),
+            Self::Service(command) => as_client(options, |context| command.run(context)),
+            Self::Completions(args) => args.run(&options),
+            Self::Man(args) => args.run(&options),
             Self::Mcp => return Ok(crewline_shim::main()),
             // Taken from the process, because the parser would drop a `--` or a global flag.
             Self::Keep { .. } => {
@@ -82,6 +92,6 @@ fn as_client<F: Future<Output = Result<()>>>(options: Options, command: impl FnO
     block_on(command(Context::from_env(options)?))
 }
 
-fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

@@ -1,5 +1,6 @@
 use anyhow::Result;
-use crewline_broker::ServeOptions;
+use crewline_broker::{ServeError, ServeOptions};
+use crewline_shared::client::Endpoint;
 use crewline_shared::home::Home;
 use serde_json::json;
 
@@ -12,6 +13,9 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  CREWLINE_LOG=debug crewline serve")]
 pub struct Args {
+    /// Stop a broker that already runs in this home, and take its place
+    #[arg(long)]
+    replace: bool,
     /// Leave the terminal's session once ready
     #[arg(long, hide = true)]
     detach: bool,
@@ -27,6 +31,15 @@ impl Args {
                 output::line(format!("The broker (pid {pid}) listens on {socket}"))
             });
         };
-        Ok(crewline_broker::serve(ServeOptions { home, detach: self.detach }, ready)?)
+        loop {
+            if self.replace {
+                super::block_on(super::stop::stop_broker(&Endpoint { home: home.clone(), given_socket: None }))?;
+            }
+            match crewline_broker::serve(ServeOptions { home: home.clone(), detach: self.detach }, ready) {
+                // A client started another one in between.
+                Err(ServeError::AlreadyRunning) if self.replace => {}
+                outcome => return Ok(outcome?),
+            }
+        }
     }
 }

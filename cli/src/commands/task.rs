@@ -42,8 +42,11 @@ pub struct Target {
 }
 
 impl Target {
-    async fn find(self, _context: &Context) -> Result<TaskId> {
-        Ok(self.id.parse()?)
+    async fn find(self, context: &Context) -> Result<TaskId> {
+        match self.id.parse() {
+            Ok(id) => Ok(id),
+            Err(_) => Ok(context.client.member(MemberRequest::FindTask(self.id)).await?),
+        }
     }
 }
 
@@ -82,7 +85,7 @@ async fn show(context: &Context, id: TaskId) -> Result<()> {
         chain: Vec<TaskView>,
     }
     let task: TaskView = context.client.member(MemberRequest::Task(id)).await?;
-    let chain = context.tasks(true).await?.into_iter().filter(|other| other.origin == task.origin).collect();
+    let chain = context.client.member(MemberRequest::Chain(id)).await?;
     context.options.show(&Shown { task, chain }, |Shown { task, chain }| {
         let mut screen = Screen::default()
             .heading(headline(task))

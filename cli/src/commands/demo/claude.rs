@@ -42,7 +42,10 @@ async fn show_mail(stage: &Stage, from: &mut LogStart, wait: bool) -> Result<()>
 async fn ensure_bots_can_work(stage: &Stage) -> Result<()> {
     let bots: Vec<BotView> = stage.context.client.owner(OwnerRequest::Bots { crew: None }).await?;
     for bot in bots {
-        if matches!(bot.presence.state, BotState::LoggedOut | BotState::OutOfQuota | BotState::Stopped) {
+        if matches!(
+            bot.presence.state,
+            BotState::LoggedOut | BotState::OutOfQuota | BotState::Stopped | BotState::WaitingForApproval
+        ) {
             bail!("@{} is {}. `crewline demo` without --claude needs no account.", bot.handle, bot.presence);
         }
     }

@@ -67,7 +67,7 @@ impl Stage {
 
     pub async fn add_bot(&self, name: &str, role: &str, engine: Engine, program: Option<&[&str]>) -> Result<BotView> {
         let program = program.map(|words| words.iter().map(|&word| word.to_owned()).collect());
-        let change = BotChange { role: Some(role.into()), dir: None, program };
+        let change = BotChange { role: Some(role.into()), program, ..BotChange::default() };
         Ok(self.context.client.owner(OwnerRequest::AddBot { name: name.into(), crew: None, engine, change }).await?)
     }
 
