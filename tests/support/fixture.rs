@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{
     Era, Model, Outcome, RawSocket, Running, Shim, claude_code, eventually, excerpt, files_under, items_of, processes,
-    task_id, text_of,
+    text_of,
 };
 
 pub const CREWLINE: &str = env!("CARGO_BIN_EXE_crewline");
@@ -156,7 +156,7 @@ impl Fixture {
     /// Gives a task without waiting for it, and returns its id.
     #[track_caller]
     pub fn ask(&self, handle: &str, body: &str, flags: &[&str]) -> String {
-        task_id(&self.json(&[&["ask", &format!("@{handle}"), body, "--no-wait"], flags].concat()).to_string())
+        text_of(&self.json(&[&["ask", &format!("@{handle}"), body, "--no-wait"], flags].concat())["id"])
     }
 }
 
@@ -331,4 +331,12 @@ impl Drop for Fixture {
             eprintln!("--- the broker's logs ---\n{}", excerpt(&self.log_files()));
         }
     }
+}
+
+/// Returns once a deadline this far off has passed, as a broker of its own measures it.
+#[track_caller]
+pub fn outlast(span: &str) {
+    let clock = Fixture::new().with_crew(&[]);
+    clock.add_external("nobody");
+    clock.await_settled(&clock.ask("nobody", "Wait.", &["--deadline", span]));
 }
