@@ -3,34 +3,54 @@
 
 pub mod service;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+use crewline_shared::protocol::BotSettings;
 use serde_json::{Value, json};
 
 /// The settings that a bot takes over from its owner: how they log in.
 const OWNERS_LOGIN: [&str; 5] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "env"];
 
 pub struct Surroundings<'a> {
-    /// The broker's private folder.
-    pub private: &'a Path,
+    /// The broker's private folder, by each of its paths.
+    pub private: &'a [PathBuf],
+    /// Folders that the bot may read besides its own.
+    pub readable: &'a [PathBuf],
     /// The owner's Claude Code folder, usually `~/.claude`.
     pub owner_config: &'a Path,
     /// The owner's user settings, which Claude Code is told not to load.
     pub owner_settings: &'a Value,
+    /// The bot runs in the owner's terminal.
+    pub terminal: bool,
 }
 
 /// The file for `--settings`.
-pub fn settings(around: &Surroundings) -> Value {
+pub fn settings(around: &Surroundings, bot: &BotSettings) -> Value {
     let mut settings = template(include_str!("../claude/settings.json"));
     for key in OWNERS_LOGIN {
         if let Some(value) = around.owner_settings.get(key) {
             settings[key] = value.clone();
         }
     }
+    // Settings beat the environment, so the bot's own values go here too.
+    for (name, value) in &bot.env {
+        if let Some(owners) = settings.get_mut("env").and_then(|env| env.get_mut(name)) {
+            *owners = value.as_str().into();
+        }
+    }
+    if around.terminal {
+        let terminal = template(include_str!("../claude/terminal.json"));
+        terminal.as_object().into_iter().flatten().for_each(|(key, value)| settings[key] = value.clone());
+    } else if bot.repo_hooks {
+        settings["disableAllHooks"] = false.into();
+    }
+    let readable = around.readable.iter().map(|folder| folder_rule("Read", folder));
+    extend(&mut settings["permissions"]["allow"], readable.chain(bot.allow.clone()).chain(bot.grants.clone()));
     let owners_denials = around.owner_settings["permissions"]["deny"].as_array().into_iter().flatten();
     let owners_denials = owners_denials.filter_map(Value::as_str).map(|rule| rooted_at(around.owner_config, rule));
-    let private = ["Read", "Edit"].map(|tool| folder_rule(tool, around.private));
-    extend(&mut settings["permissions"]["deny"], private.into_iter().chain(owners_denials));
+    let private = around.private.iter().flat_map(|folder| ["Read", "Edit"].map(|tool| folder_rule(tool, folder)));
+    extend(&mut settings["permissions"]["deny"], private.chain(owners_denials).chain(bot.deny.clone()));
     // The owner's memory loads as project memory when the bot's folder is under the owner's home.
     let config = glob_literal(around.owner_config);
     settings["claudeMdExcludes"] = json!([format!("{config}/CLAUDE.md"), format!("{config}/rules/**")]);
@@ -38,17 +58,19 @@ pub fn settings(around: &Surroundings) -> Value {
 }
 
 /// The file for `--mcp-config`. The shim inherits its token from Claude Code, so none is written here.
-pub fn mcp_config(shim: &Path, arguments: &[&str]) -> Value {
+pub fn mcp_config(shim: &Path, arguments: &[&str], others: &BTreeMap<String, Value>) -> Value {
     let mut config = template(include_str!("../claude/mcp.json"));
     config["mcpServers"]["crewline"]["command"] = shim.to_string_lossy().into();
     config["mcpServers"]["crewline"]["args"] = arguments.into();
+    others.iter().for_each(|(name, entry)| config["mcpServers"][name] = entry.clone());
     config
 }
 
 /// The file for `--append-system-prompt-file`.
-pub fn rules(handle: &str, crew: &str, role: &str) -> String {
+pub fn rules(handle: &str, crew: &str, role: &str, instructions: Option<&str>) -> String {
     let rules = include_str!("../claude/rules.md").replace("{handle}", handle).replace("{crew}", crew);
-    if role.is_empty() { rules } else { format!("{rules}Your role: {role}\n") }
+    let role = if role.is_empty() { String::new() } else { format!("Your role: {role}\n") };
+    format!("{rules}{role}{}", instructions.unwrap_or_default())
 }
 
 fn template(text: &str) -> Value {
@@ -96,11 +118,14 @@ mod tests {
             "hooks": {"Stop": []},
             "permissions": {"allow": ["Bash"], "deny": ["WebFetch", "Read(/keys/**)", "Read(//etc/**)"]},
         });
-        let settings = settings(&Surroundings {
-            private: Path::new("/data/private"),
+        let around = Surroundings {
+            private: &["/data/private".into()],
+            readable: &[],
             owner_config: Path::new("/home/o/.claude"),
             owner_settings: &owner_settings,
-        });
+            terminal: false,
+        };
+        let settings = settings(&around, &BotSettings::default());
         assert_eq!(settings["apiKeyHelper"], "get-key");
         assert_eq!(settings["hooks"], Value::Null);
         assert_eq!(settings["permissions"]["allow"], json!(["mcp__crewline"]));

@@ -64,7 +64,7 @@ impl Client {
                     .into(),
             ));
         }
-        self.call(CallId::fresh(), Request::Owner(request)).await
+        self.call(CallId::fresh(), Request::Owner(Box::new(request))).await
     }
 
     pub async fn member<T: DeserializeOwned>(&self, request: MemberRequest) -> Result<T, Failure> {

@@ -12,11 +12,23 @@ use crate::mcp::ToolCall;
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Bot(BotRequest),
-    Owner(OwnerRequest),
+    Owner(Box<OwnerRequest>),
     /// Made with a bot's token.
     AsBot(MemberRequest),
     /// Made with the owner's key.
     AsOwner(MemberRequest),
+}
+
+impl Request {
+    /// All that is ever logged of a request.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Bot(BotRequest::Tool { call, .. }) => call.tool.into(),
+            Self::Bot(request) => request.into(),
+            Self::Owner(request) => (&**request).into(),
+            Self::AsBot(request) | Self::AsOwner(request) => request.into(),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, strum::IntoStaticStr)]

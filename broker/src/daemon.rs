@@ -1,0 +1,143 @@
+//! The broker's life: take the home, serve, and stop cleanly.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crewline_shared::home::Home;
+use crewline_shared::ids::Secret;
+use crewline_shared::time::Time;
+use crewline_shared::vars;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::service::{Host, Service};
+use crate::store::Store;
+use crate::{courier, engines, logging, notifier, secrets, socket};
+
+/// What a broker that a bot starts needs of the owner's environment. None of it is a secret.
+const REMEMBERED: [&str; 10] =
+    ["HOME", "PATH", "USER", "SHELL", "LANG", "TZ", "CLAUDE_CONFIG_DIR", "ANTHROPIC_BASE_URL", vars::CLAUDE, vars::LOG];
+/// Each connected bot takes one; the usual soft limit is 1,024, or 256 on macOS.
+const OPEN_FILES: u64 = 10_240;
+
+pub struct ServeOptions {
+    pub home: Home,
+    /// Leave the terminal's session, and close the standard streams once ready.
+    pub detach: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("a broker already runs in this home")]
+    AlreadyRunning,
+    #[error("{0}")]
+    Failed(String),
+}
+
+fn failed<E: std::fmt::Display>(what: &str, path: &Path) -> impl FnOnce(E) -> ServeError {
+    move |error| ServeError::Failed(format!("cannot {what} {}: {error}", path.display()))
+}
+
+/// Runs the broker until it is stopped. `ready` is called once the socket accepts calls.
+pub fn serve(options: ServeOptions, ready: impl FnOnce()) -> Result<(), ServeError> {
+    let home = &options.home;
+    let _lock = take_home(home)?;
+    engines::locate_programs();
+    if options.detach {
+        let _ = nix::unistd::setsid();
+    }
+    // So that the folder it was started in can be deleted or unmounted.
+    std::env::set_current_dir(home.root()).map_err(failed("enter", home.root()))?;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES.min(hard)), hard);
+    }
+    logging::start(home).map_err(failed("write logs to", &home.logs()))?;
+    let store = Store::open(&home.database()).map_err(failed("open", &home.database()))?;
+    let owner_key = owner_key(home).map_err(failed("write", &home.owner_key()))?;
+    if remember_environment(home).is_err() {
+        tracing::warn!("cannot write {}", home.environment().display());
+    }
+    let host = Host { home: home.clone(), owner_key, clock: Box::new(Time::now), stopping: CancellationToken::new() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(failed("serve", home.root()))?;
+    let outcome = runtime.block_on(run(store, host, || {
+        ready();
+        if options.detach {
+            let _ = close_streams();
+        }
+    }));
+    // A thread may still wait for a terminal's lock.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(store: Store, host: Host, ready: impl FnOnce()) -> Result<(), ServeError> {
+    let (service, jobs) = Service::new(store, host);
+    tokio::spawn(jobs);
+    let home = service.home();
+    service.recover().await.map_err(failed("open", &home.database()))?;
+    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+        let (mut signals, stopping) = (signal(kind).map_err(failed("serve", home.root()))?, service.stopping().clone());
+        tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
+    }
+    let listener = socket::listen(home).map_err(failed("listen on", &home.socket()))?;
+    tracing::info!("crewline {} started", crewline_shared::VERSION);
+    ready();
+    tokio::spawn(courier::run(service.clone()));
+    tokio::spawn(notifier::run(service.clone()));
+    // Bots finish with the socket still open, so that a call in flight is not lost to the stop.
+    let bots_ended = CancellationToken::new();
+    let connections = tokio::spawn(socket::serve(listener, service.clone(), bots_ended.clone()));
+    engines::supervise_all(service.clone()).await;
+    bots_ended.cancel();
+    let _ = connections.await;
+    let _ = fs::remove_file(home.socket());
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// The lock decides between brokers, and ends with the process. Its file is never deleted.
+fn take_home(home: &Home) -> Result<File, ServeError> {
+    for folder in [home.root(), &home.private()] {
+        let made = fs::create_dir_all(folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o700)));
+        made.map_err(failed("make the folder", folder))?;
+    }
+    let lock = File::options().create(true).append(true).open(home.lock()).map_err(failed("open", &home.lock()))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(ServeError::AlreadyRunning),
+        Err(TryLockError::Error(error)) => Err(failed("lock", &home.lock())(error)),
+    }
+}
+
+fn owner_key(home: &Home) -> io::Result<Secret> {
+    if let Some(key) = fs::read_to_string(home.owner_key()).ok().filter(|key| !key.trim().is_empty()) {
+        return Ok(Secret::new(&key));
+    }
+    let key = secrets::fresh("crwo_");
+    write_private(&home.owner_key(), key.expose().as_bytes()).map(|()| key)
+}
+
+fn remember_environment(home: &Home) -> io::Result<()> {
+    let values: BTreeMap<_, _> =
+        REMEMBERED.iter().filter_map(|&name| Some((name, std::env::var(name).ok()?))).collect();
+    write_private(&home.environment(), &serde_json::to_vec_pretty(&values)?)
+}
+
+/// Whole or not at all, and readable by the owner alone.
+pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+fn close_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdin(&null)?;
+    nix::unistd::dup2_stdout(&null)?;
+    Ok(nix::unistd::dup2_stderr(&null)?)
+}

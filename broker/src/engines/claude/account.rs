@@ -1,0 +1,46 @@
+//! The owner's Claude Code files, which are only ever read, and the account that bots are billed to.
+
+use std::path::PathBuf;
+
+use crewline_shared::vars;
+use serde_json::Value;
+
+use crate::error::{Result, refuse};
+
+pub fn config_dir() -> PathBuf {
+    vars::get("CLAUDE_CONFIG_DIR")
+        .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude"), PathBuf::from)
+}
+
+/// A file that cannot be read is refused, since a bot would run without its deny rules.
+pub fn settings() -> Result<Value> {
+    let path = config_dir().join("settings.json");
+    let text = match std::fs::read_to_string(&path) {
+        Ok(text) => text,
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Value::Null),
+        Err(error) => refuse!("{} cannot be read: {error}", path.display()),
+    };
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Ok(Value::Null),
+        text => serde_json::from_str(text).or_else(|error| refuse!("{} is not valid JSON: {error}", path.display())),
+    }
+}
+
+/// In Claude Code's own order of preference.
+pub fn billing() -> &'static str {
+    let settings = settings().unwrap_or_default();
+    let set = |name: &str| vars::get(name).is_some() || !settings["env"][name].is_null();
+    if ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"].into_iter().any(set) {
+        "the cloud provider that a CLAUDE_CODE_USE_… variable names"
+    } else if set("ANTHROPIC_AUTH_TOKEN") {
+        "the token in ANTHROPIC_AUTH_TOKEN"
+    } else if set("ANTHROPIC_API_KEY") {
+        "the API key in ANTHROPIC_API_KEY"
+    } else if !settings["apiKeyHelper"].is_null() {
+        "the API key from your apiKeyHelper"
+    } else if set("CLAUDE_CODE_OAUTH_TOKEN") {
+        "the subscription in CLAUDE_CODE_OAUTH_TOKEN"
+    } else {
+        "your Claude Code login"
+    }
+}

@@ -1,0 +1,74 @@
+//! Claude Code's command line and generated files, for a headless bot and for one in a terminal.
+
+use crewline_settings::{Surroundings, mcp_config, rules, settings};
+use crewline_shared::home::Home;
+use crewline_shared::protocol::Launch;
+use crewline_shared::vars;
+use uuid::Uuid;
+
+use super::account;
+use crate::daemon::write_private;
+use crate::engines::process::{self, STARTED_IN, THIS_PROGRAM};
+use crate::error::{Error, Result};
+use crate::folders;
+use crate::service::{ClaudeStart, Generation};
+
+/// `conversation` is the bot's own, or else the id for a new one.
+pub fn headless(home: &Home, generation: &Generation, start: &ClaudeStart, conversation: Uuid) -> Result<Launch> {
+    let mut launch = common(home, generation, start, false)?;
+    let flags = "-p --input-format stream-json --output-format stream-json --verbose --permission-prompt-tool stdio";
+    launch.arguments.extend(flags.split(' ').map(String::from));
+    if start.conversation.is_none() {
+        launch.arguments.extend(["--session-id".into(), conversation.to_string()]);
+    }
+    // Stops a turn that runs away between two readings of its cost.
+    if let Some(budget) = start.budget_usd {
+        launch.arguments.push(format!("--max-budget-usd={:.4}", budget.max(0.0) + 0.0001));
+    }
+    Ok(launch)
+}
+
+pub fn in_terminal(home: &Home, generation: &Generation, start: &ClaudeStart) -> Result<Launch> {
+    let mut launch = common(home, generation, start, true)?;
+    launch.env.insert(vars::TERMINAL.into(), "1".into());
+    Ok(launch)
+}
+
+fn common(home: &Home, generation: &Generation, start: &ClaudeStart, terminal: bool) -> Result<Launch> {
+    let bot = &start.bot;
+    let program = process::find(&vars::get(vars::CLAUDE).unwrap_or("claude".into()), bot, &STARTED_IN)
+        .map_err(|missing| Error::Refused(format!("{missing}. Install Claude Code, or set {}.", vars::CLAUDE)))?;
+    let folder = folders::private_to(home, start.id);
+    std::fs::create_dir_all(&folder)?;
+    let write = |name: &str, text: String| -> Result<String> {
+        write_private(&folder.join(name), text.as_bytes())?;
+        Ok(folder.join(name).to_string_lossy().into_owned())
+    };
+    let around = Surroundings {
+        private: &[home.private(), home.private().canonicalize()?],
+        readable: &start.readable,
+        owner_config: &account::config_dir(),
+        owner_settings: &account::settings()?,
+        terminal,
+    };
+    let shim = THIS_PROGRAM.with_file_name("crewline-mcp");
+    let servers = &bot.settings.mcp_servers;
+    let servers =
+        if shim.exists() { mcp_config(&shim, &[], servers) } else { mcp_config(&THIS_PROGRAM, &["mcp"], servers) };
+    let prompt = rules(&start.handle, &start.crew, &bot.role, bot.settings.instructions.as_deref());
+    // With `=`, a flag that takes a list cannot swallow the arguments that the owner adds.
+    let mut arguments = vec![
+        format!("--mcp-config={}", write("mcp.json", format!("{servers:#}"))?),
+        "--strict-mcp-config".into(),
+        "--setting-sources=project,local".into(),
+        "--settings".into(),
+        write("settings.json", format!("{:#}", settings(&around, &bot.settings)))?,
+        format!("--append-system-prompt-file={}", write("rules.md", prompt)?),
+        "--system-prompt-snapshot=off".into(),
+        "--permission-mode=acceptEdits".into(),
+    ];
+    arguments.extend(bot.settings.model.iter().map(|model| format!("--model={model}")));
+    arguments.extend(start.conversation.iter().flat_map(|id| ["--resume".into(), id.to_string()]));
+    let (dir, env) = (folders::checked(home, &bot.dir)?, process::environment(home, generation, bot));
+    Ok(Launch { program, arguments, dir, env })
+}

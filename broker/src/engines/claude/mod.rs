@@ -1,0 +1,11 @@
+//! Claude Code, headless: one process for as long as there is work, fed on stdin.
+
+pub mod account;
+mod events;
+pub mod launch;
+mod meter;
+mod permissions;
+mod session;
+mod turns;
+
+pub(super) use session::run;

@@ -1,0 +1,141 @@
+//! A bot's process, started under a keeper so that nothing of it outlives the broker.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::LazyLock;
+
+use crewline_shared::home::Home;
+use crewline_shared::vars;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+
+use crate::error::{Result, refuse};
+use crate::folders;
+use crate::model::Bot;
+use crate::service::Generation;
+
+pub static THIS_PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().unwrap_or("crewline".into()));
+/// Relative paths in the broker's environment start here.
+pub static STARTED_IN: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
+
+/// Call at the start: after an upgrade this program's path reads as deleted, and the broker leaves its folder.
+pub fn locate_programs() {
+    LazyLock::force(&THIS_PROGRAM);
+    LazyLock::force(&STARTED_IN);
+}
+
+/// What every bot's process has on top of the environment that it inherits.
+pub fn environment(home: &Home, generation: &Generation, bot: &Bot) -> BTreeMap<String, String> {
+    let path = |path: &Path| path.to_string_lossy().into_owned();
+    let mut env = bot.settings.env.clone();
+    env.insert(vars::TOKEN.into(), generation.token.expose().into());
+    env.insert(vars::HOME.into(), path(home.root()));
+    // With a socket given, a bot never starts a broker of its own.
+    env.insert(vars::SOCKET.into(), path(&home.socket()));
+    env
+}
+
+pub fn find(program: &OsStr, bot: &Bot, from: &Path) -> Result<PathBuf> {
+    let path = bot.settings.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    match which::which_in(program, path.or(Some("/usr/local/bin:/usr/bin:/bin".into())), from) {
+        Ok(found) => Ok(found),
+        Err(_) => refuse!("the program {} is missing, not executable, or not on the broker's PATH", program.display()),
+    }
+}
+
+pub struct Process {
+    keeper: Child,
+    group: Pid,
+}
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+impl Process {
+    /// A refusal says why it can never start.
+    pub fn start(
+        home: &Home,
+        generation: &Generation,
+        bot: &Bot,
+        (program, arguments): (&Path, &[String]),
+        env: BTreeMap<String, String>,
+    ) -> Result<(Self, Pipes)> {
+        let private = folders::private_to(home, generation.bot);
+        std::fs::create_dir_all(&private)?;
+        let mut command = Command::new(&*THIS_PROGRAM);
+        command.arg("keep").arg(private.join("lock")).arg(home.socket()).arg(std::process::id().to_string());
+        command.arg(program).args(arguments).current_dir(folders::checked(home, &bot.dir)?).process_group(0);
+        for name in vars::withheld_from_bots() {
+            command.env_remove(name);
+        }
+        command.env("PWD", &bot.dir).envs(env).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut keeper = match command.spawn() {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ArgumentListTooLong) => {
+                refuse!("{} cannot be run: {error}", THIS_PROGRAM.display())
+            }
+            other => other?,
+        };
+        let pipes = Pipes {
+            stdin: keeper.stdin.take().expect("piped"),
+            stdout: keeper.stdout.take().expect("piped"),
+            stderr: keeper.stderr.take().expect("piped"),
+        };
+        let group = Pid::from_raw(keeper.id().expect("not yet waited for").cast_signed());
+        Ok((Self { keeper, group }, pipes))
+    }
+
+    pub async fn exit(&mut self) -> io::Result<ExitStatus> {
+        let was_running = self.keeper.id().is_some();
+        let status = self.keeper.wait().await;
+        if was_running {
+            // In case the keeper itself was killed.
+            let _ = killpg(self.group, Signal::SIGKILL);
+        }
+        status
+    }
+
+    pub async fn end(&mut self) -> io::Result<ExitStatus> {
+        self.ask_to_end();
+        self.exit().await
+    }
+
+    fn ask_to_end(&self) {
+        if self.keeper.id().is_some() {
+            let _ = kill(self.group, Signal::SIGTERM);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.ask_to_end();
+    }
+}
+
+/// Reads a stream to its end, and keeps only the last `limit` bytes.
+pub async fn tail(mut stream: impl AsyncRead + Unpin, limit: usize) -> String {
+    let mut kept = Vec::with_capacity(2 * limit);
+    while stream.read_buf(&mut kept).await.is_ok_and(|read| read > 0) {
+        kept.drain(..kept.len().saturating_sub(limit));
+    }
+    String::from_utf8_lossy(&kept).trim().to_owned()
+}
+
+/// The keeper reports a signal as a shell does.
+pub fn describe(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => match Signal::try_from(code - 128) {
+            Ok(signal) => format!("was ended by {signal}"),
+            Err(_) => format!("exited with status {code}"),
+        },
+        None => "was killed".into(),
+    }
+}

@@ -1,0 +1,74 @@
+//! Names of crews and bots, and the handles that follow from them.
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::text::quoted;
+use crate::error::{Result, refuse};
+use crate::model::{BROKER, OWNER};
+
+pub const EVERYONE: &str = "all";
+const NAME_CHARS: usize = 60;
+const ROLE_CHARS: usize = 500;
+
+/// `Code Reviewer`, `@code_reviewer` and `code-reviewer` are one handle.
+pub fn handle(name: &str) -> String {
+    let plain = name.chars().take(4 * NAME_CHARS).nfkc().collect::<String>().to_lowercase();
+    let in_word = |c: char| c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c);
+    plain.split(|c| !in_word(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+/// Names stand in an envelope's first line, so they cannot hold its punctuation.
+pub fn check_name(name: &str) -> Result<String> {
+    let name = name.trim().trim_start_matches('@');
+    let allowed = |c: char| !c.is_ascii_control() && (c.is_ascii() || c.is_alphanumeric() || "’–—".contains(c));
+    let allowed = |c| (allowed(c) || unicode_normalization::char::is_combining_mark(c)) && !"[]@".contains(c);
+    if let Some(c) = name.chars().find(|&c| !allowed(c)) {
+        refuse!("A name cannot hold {c:?}. Use letters, digits, spaces and plain punctuation other than [ ] @.");
+    }
+    if name.chars().count() > NAME_CHARS || handle(name).is_empty() || handle(name).len() > 200 {
+        refuse!("The name {} needs a letter or a digit, and at most {NAME_CHARS} characters.", quoted(name));
+    }
+    Ok(name.to_owned())
+}
+
+pub fn check_bot_name(name: &str) -> Result<String> {
+    let name = check_name(name)?;
+    let looks = |text: &str| unicode_security::skeleton(text).collect::<String>().to_lowercase();
+    if let Some(taken) = [OWNER, EVERYONE, BROKER].into_iter().find(|taken| looks(taken) == looks(&handle(&name))) {
+        refuse!("The name {} is too like \"{taken}\", which is reserved. Choose another.", quoted(&name));
+    }
+    Ok(name)
+}
+
+/// A role stands on one line of every crewmate's roster.
+pub fn check_role(role: &str) -> Result<String> {
+    if role.chars().count() > ROLE_CHARS {
+        refuse!("A role holds at most {ROLE_CHARS} characters. Put longer text in --instructions.");
+    }
+    Ok(role
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|w| !w.is_empty())
+        .collect::<Vec<_>>()
+        .join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_bot_has_many_spellings() {
+        for name in ["Code Reviewer", "@code-reviewer", " CODE_reviewer ", "ｃｏｄｅ reviewer"] {
+            assert_eq!(handle(name), "code-reviewer");
+        }
+        assert_eq!(handle("Zoe\u{308}"), handle("Zoë"));
+    }
+
+    #[test]
+    fn no_name_can_pass_for_the_owner_or_an_envelope() {
+        for name in ["Owner", "0wner", "оwner", "ALL", "crewline", "a\nb", "a · crew b", "[x]", "--", "a\u{202e}b"] {
+            assert!(check_bot_name(name).is_err(), "{name}");
+        }
+        assert_eq!(check_bot_name(" @Zoë 2 "), Ok("Zoë 2".into()));
+    }
+}

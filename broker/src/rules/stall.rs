@@ -1,0 +1,80 @@
+//! Which of an idle bot's tasks wait for nobody.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::{MemberId, Task};
+
+/// `open` is all of the crew's open tasks.
+///
+/// A task may be waiting for any task that its bot asked for later. It may also be waiting for an
+/// older one, unless that leads back to the bot: two bots that wait on each other are both stalled.
+pub fn stalled(bot: MemberId, owner: MemberId, open: &[Task]) -> Vec<&Task> {
+    let asked = || open.iter().filter(|task| task.requester == bot);
+    let blocked = waiting_on(bot, owner, open);
+    if asked().any(|task| !blocked.contains(&task.assignee)) {
+        return Vec::new();
+    }
+    let last_asked = asked().map(|task| task.message).max();
+    open.iter().filter(|task| task.assignee == bot && Some(task.message) > last_asked).collect()
+}
+
+/// The bots that wait on this one, directly or not. The owner is never held up by a task of theirs.
+fn waiting_on(bot: MemberId, owner: MemberId, open: &[Task]) -> HashSet<MemberId> {
+    let mut requesters: HashMap<MemberId, Vec<MemberId>> = HashMap::new();
+    for task in open.iter().filter(|task| task.requester != owner) {
+        requesters.entry(task.assignee).or_default().push(task.requester);
+    }
+    let (mut found, mut next) = (HashSet::new(), vec![bot]);
+    while let Some(member) = next.pop() {
+        next.extend(requesters.remove(&member).into_iter().flatten().filter(|&requester| found.insert(requester)));
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use crewline_shared::ids::{MessageId, TaskId};
+    use crewline_shared::protocol::TaskStatus;
+    use crewline_shared::time::Time;
+
+    use super::*;
+    use crate::model::CrewId;
+
+    /// Member 0 is the owner; the answer holds places in `tasks`.
+    fn stalled_of(bot: i64, tasks: &[(i64, i64)]) -> Vec<i64> {
+        let open: Vec<Task> = (0..)
+            .zip(tasks)
+            .map(|(place, &(requester, assignee))| Task {
+                id: TaskId(place),
+                crew: CrewId(1),
+                requester: MemberId(requester),
+                assignee: MemberId(assignee),
+                message: MessageId(place),
+                status: TaskStatus::Open,
+                hops: 0,
+                origin: TaskId(0),
+                parent: None,
+                created: Time(0),
+                deadline: Time(0),
+                reminded: false,
+                report: None,
+            })
+            .collect();
+        stalled(MemberId(bot), MemberId(0), &open).iter().map(|task| task.id.0).collect()
+    }
+
+    #[test]
+    fn a_bot_that_waits_for_someone_is_not_stalled() {
+        assert_eq!(stalled_of(1, &[(0, 1)]), [0]);
+        assert!(stalled_of(1, &[(0, 1), (1, 2)]).is_empty());
+        assert!(stalled_of(1, &[(1, 2), (0, 1)]).is_empty());
+        assert!(stalled_of(1, &[(1, 0), (0, 1)]).is_empty());
+    }
+
+    #[test]
+    fn a_circle_of_waiting_is_broken_at_its_newest_task() {
+        let circle = [(0, 1), (1, 2), (2, 3), (3, 1)];
+        assert_eq!(stalled_of(1, &circle), [3]);
+        assert!(stalled_of(2, &circle).is_empty() && stalled_of(3, &circle).is_empty());
+    }
+}

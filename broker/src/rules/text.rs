@@ -1,0 +1,66 @@
+//! Users' text inside crewline's own sentences.
+
+use crewline_shared::limits;
+
+use crate::error::{Result, refuse};
+
+/// The start of a text on one line, for a list or a refusal.
+pub fn preview(text: &str, chars: usize) -> String {
+    let mut rest = text.trim().chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
+    let mut line: String = rest.by_ref().take(chars).collect();
+    if rest.next().is_some() {
+        line.push('…');
+    }
+    line
+}
+
+/// An argument repeated in a refusal.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", preview(text, 60))
+}
+
+/// Marks every line as someone else's words.
+pub fn block_quote(text: &str) -> String {
+    text.split_inclusive(super::forgery::ends_line).flat_map(|line| ["> ", line]).collect()
+}
+
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// `what` names the argument.
+pub fn check_body(what: &str, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        refuse!("The {what} is empty; nothing was sent. Put the text in {what}.");
+    }
+    if text.len() > limits::BODY_BYTES {
+        refuse!(
+            "The {what} is {} bytes, over the limit of {} KiB; nothing was sent. Put the text in a file and send its path.",
+            text.len(),
+            limits::BODY_BYTES >> 10
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_preview_is_one_short_line() {
+        assert_eq!(preview(" a\nb\u{2028}c\0d ", 20), "a b c d");
+        assert_eq!(preview("ééé", 2), "éé…");
+        assert_eq!(preview("éé", 2), "éé");
+    }
+
+    #[test]
+    fn a_body_may_fill_the_limit_but_not_pass_it() {
+        assert!(check_body("body", &"x".repeat(limits::BODY_BYTES)).is_ok());
+        assert!(check_body("body", &"x".repeat(limits::BODY_BYTES + 1)).is_err());
+        assert!(check_body("body", " \n").is_err());
+    }
+}

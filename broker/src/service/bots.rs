@@ -1,0 +1,245 @@
+//! Adding, changing, starting, stopping and removing bots.
+
+use crewline_shared::ids::{CallId, Secret};
+use crewline_shared::protocol::{BotChange, BotControl, BotRef, BotSettings, BotState, BotView, Engine, NewToken};
+
+use super::Service;
+use super::auth::{Actor, Owner};
+use super::live::Topic;
+use super::queue::{Step, Work};
+use crate::error::{Result, refuse};
+use crate::model::{Bot, Checkpoint, Crew, CrewId, Filter, Member, MemberId};
+use crate::rules::arguments::Side;
+use crate::rules::text::count;
+use crate::rules::{names, presence};
+use crate::{folders, rules, secrets, worktree};
+
+impl Service {
+    pub(super) async fn add_bot(
+        &self,
+        owner: Owner,
+        id: CallId,
+        name: String,
+        crew: Option<String>,
+        engine: Engine,
+        change: BotChange,
+    ) -> Result<BotView> {
+        if let Some(view) = self.unsynced(move |work| work.earlier_reply(id, None)).await? {
+            return Ok(view);
+        }
+        let name = names::check_bot_name(&name)?;
+        let handle = names::handle(&name);
+        rules::settings::changed(Bot::default(), engine, change.clone())?;
+        let wanted = handle.clone();
+        let crew =
+            self.unsynced(move |work| work.crew_with_room(work.crew_meant(owner, crew.as_deref())?, &wanted)).await?;
+        let folder = folders::prepare(self.home(), &crew.name, &handle, &change).await?;
+        self.synced(move |work| {
+            work.once(id, None, || {
+                let crew = work.crew_with_room(work.crew_named(owner, &crew.name)?, &handle)?;
+                let member = work.db.add_member(crew.id, &handle, &name, Some(engine))?;
+                work.ring(Topic::Bots);
+                work.save_bot(&work.db.member(member)?, Bot::default(), change, Some(folder))
+            })
+        })
+        .await
+    }
+
+    pub(super) async fn set_bot(&self, owner: Owner, bot: BotRef, change: BotChange) -> Result<BotView> {
+        let named = bot.clone();
+        let view = self.unsynced(move |work| work.bot_view(&work.bot_named(owner, &named)?)).await?;
+        let folder = match (&change.dir, &change.worktree_of) {
+            (None, None) => None,
+            _ => Some(folders::prepare(self.home(), &view.crew, &view.handle, &change).await?),
+        };
+        self.synced(move |work| {
+            let member = work.bot_named(owner, &bot)?;
+            work.save_bot(&member, work.db.bot(member.id)?, change, folder)
+        })
+        .await
+    }
+
+    pub(super) async fn control_bot(
+        &self,
+        owner: Owner,
+        id: CallId,
+        bot: BotRef,
+        control: BotControl,
+    ) -> Result<BotView> {
+        let (member, view) = self
+            .synced(move |work| {
+                work.once(id, None, || {
+                    let member = work.bot_named(owner, &bot)?;
+                    work.control(&member, control)?;
+                    Ok((member.id.0, work.bot_view(&work.db.member(member.id)?)?))
+                })
+            })
+            .await?;
+        match control {
+            BotControl::Remove => self.tidy_up_after(MemberId(member)).await?,
+            BotControl::Stop => drop(self.process_gone(MemberId(member)).await?),
+            _ => {}
+        }
+        Ok(view)
+    }
+
+    async fn process_gone(&self, id: MemberId) -> Result<Bot> {
+        self.until(move |work| match work.live.bot(id, |bot| bot.running) {
+            true => Ok(Step::Wait(work.live.bell(Topic::Anything))),
+            false => work.db.bot(id).map(Step::Done),
+        })
+        .await
+    }
+
+    pub(super) async fn tidy_up_after(&self, removed: MemberId) -> Result<()> {
+        let bot = self.process_gone(removed).await?;
+        folders::tidy(self.home(), removed, &bot).await;
+        Ok(())
+    }
+
+    /// Where the caller's worktree stands, if it has one.
+    pub(super) async fn checkpoint(&self, actor: Actor) -> Result<Option<Checkpoint>> {
+        let Actor::Bot(token) = actor else { return Ok(None) };
+        let bot = self.unsynced(move |work| work.db.bot(work.caller(&token)?.member().id)).await?;
+        let Some(tree) = &bot.settings.worktree else { return Ok(None) };
+        // A broken worktree must not cost the result.
+        Ok(worktree::checkpoint(tree, &bot.dir).await.inspect_err(|_| tracing::warn!("a worktree cannot be read")).ok())
+    }
+}
+
+impl Work<'_> {
+    fn crew_with_room(&self, crew: Crew, handle: &str) -> Result<Crew> {
+        if self.db.member_by_handle(crew.id, handle)?.is_some() {
+            refuse!("The crew {} already has a bot @{handle}. Change it with `crewline bot set`.", crew.name);
+        }
+        Ok(crew)
+    }
+
+    fn save_bot(
+        &self,
+        member: &Member,
+        old: Bot,
+        change: BotChange,
+        folder: Option<folders::Folder>,
+    ) -> Result<BotView> {
+        let engine = member.engine.expect("a bot has an engine");
+        let mut bot = rules::settings::changed(old.clone(), engine, change)?;
+        let mut start_commit = None;
+        if let Some(folder) =
+            folder.filter(|folder| (&folder.dir, &folder.worktree) != (&old.dir, &old.settings.worktree))
+        {
+            (bot.dir, bot.settings.worktree, start_commit) = (folder.dir, folder.worktree, folder.commit);
+        }
+        self.db.save_bot(member.id, &bot)?;
+        if let Some(commit) = start_commit {
+            self.db.set_last_commit(member.id, &commit)?;
+        }
+        if engine == Engine::Claude && !member.in_terminal {
+            if bot.dir != old.dir {
+                self.fresh_conversation(member)?;
+            }
+            if bot.dir != old.dir || rules::settings::narrows(&old.settings, &bot.settings) {
+                self.db.set_token(member.id, None)?;
+            }
+        }
+        // Crewmates may read a worktree, so their settings change too.
+        self.ring_crew(&self.db.crew(member.crew)?)?;
+        self.bot_view(member)
+    }
+
+    /// The engine sees that its token is gone, and ends the process.
+    fn control(&self, bot: &Member, control: BotControl) -> Result<()> {
+        if bot.in_terminal && matches!(control, BotControl::Restart | BotControl::Reset) {
+            refuse!("@{} is open in a terminal. Leave it there first, or use /clear.", bot.handle);
+        }
+        match control {
+            BotControl::Start => self.set_hold(bot, None),
+            BotControl::Stop => self.set_hold(bot, Some(presence::plain(BotState::Stopped))),
+            BotControl::Restart if bot.engine == Some(Engine::External) => self.set_hold(bot, None),
+            BotControl::Restart => self.db.set_token(bot.id, None).and_then(|()| self.set_hold(bot, None)),
+            BotControl::Reset if bot.engine != Some(Engine::Claude) => {
+                refuse!("@{} has no conversation that the broker keeps: only a claude bot does.", bot.handle)
+            }
+            BotControl::Reset => {
+                self.db.set_token(bot.id, None)?;
+                self.ring(Topic::Member(bot.id));
+                self.fresh_conversation(bot)
+            }
+            BotControl::Remove => self.remove_bot(bot),
+        }
+    }
+
+    pub fn remove_bot(&self, bot: &Member) -> Result<()> {
+        const WHY: &str = "the bot was removed";
+        self.end_generation(bot, None)?;
+        self.db.remove_member(bot.id)?;
+        self.withdraw_approvals(bot.id, None)?;
+        let (mail, tasks) = (self.db.waiting(bot.id)?, self.db.open_task_count(bot.id)?);
+        for delivery in &mail {
+            self.db.kill(delivery.message, bot.id, WHY, true)?;
+            self.tell_sender(bot, delivery, WHY)?;
+        }
+        for task in self.db.open_tasks(bot.id, Side::Assigned)? {
+            self.fail(&task, &format!("@{} was removed before it completed this task.", bot.handle))?;
+        }
+        while let Some(task) = self.db.open_tasks(bot.id, Side::Requested)?.pop() {
+            self.cancel(task, format!("was cancelled, because @{} was removed", bot.handle), Some(bot))?;
+        }
+        if tasks > 0 || mail.iter().any(|delivery| delivery.sender.is_some()) {
+            let (tasks, mail) = (count(tasks, "open task"), count(mail.len(), "message"));
+            self.tell_owner(
+                bot.crew,
+                &format!("@{} was removed: {tasks} failed, and {mail} went undelivered.", bot.handle),
+            )?;
+        }
+        self.ring(Topic::Member(bot.id));
+        Ok(())
+    }
+
+    pub fn next_token(&self, bot: &Member) -> Result<NewToken> {
+        if let Some(engine) = bot.engine.filter(|&engine| engine != Engine::External) {
+            refuse!(
+                "@{} is a {engine} bot, which the broker runs with a token of its own. \
+                 For your own client, add a bot with --engine external.",
+                bot.handle
+            );
+        }
+        self.end_generation(bot, Some("its token was replaced before the mail was confirmed"))?;
+        self.db.start_waiting_mail_over(bot.id)?;
+        let token = self.start_generation(bot)?;
+        self.ring(Topic::Member(bot.id));
+        Ok(NewToken { handle: bot.handle.clone(), crew: self.db.crew(bot.crew)?.name, token })
+    }
+
+    pub fn start_generation(&self, bot: &Member) -> Result<Secret> {
+        let token = secrets::fresh("crw_");
+        self.db.set_token(bot.id, Some(&secrets::hash(&token)))?;
+        Ok(token)
+    }
+
+    pub fn bot_views(&self, crew: Filter<CrewId>) -> Result<Vec<BotView>> {
+        self.db.bots(crew)?.iter().map(|bot| self.bot_view(bot)).collect()
+    }
+
+    pub fn bot_view(&self, member: &Member) -> Result<BotView> {
+        let (crew, Bot { role, dir, program, settings }) = (self.db.crew(member.crew)?, self.db.bot(member.id)?);
+        Ok(BotView {
+            handle: member.handle.clone(),
+            name: member.name.clone(),
+            role,
+            engine: member.engine.expect("a bot has an engine"),
+            dir,
+            program,
+            settings: BotSettings {
+                env: settings.env.into_keys().map(|name| (name, String::new())).collect(),
+                mcp_servers: settings.mcp_servers.into_keys().map(|name| (name, serde_json::Value::Null)).collect(),
+                ..settings
+            },
+            terminal: member.in_terminal,
+            presence: self.presence(member, &crew)?,
+            open_tasks: self.db.open_task_count(member.id)?,
+            waiting_mail: member.pending,
+            crew: crew.name,
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! What the owner reads: status, the log, a bot's work, a task's diff.
+
+use crewline_shared::ids::TaskId;
+use crewline_shared::protocol::{BotRef, Engine, LogLine, LogQuery, LogStart, Page, Status, TaskDiff, WatchLine};
+
+use super::Service;
+use super::auth::{Actor, Owner};
+use super::live::Topic;
+use super::queue::Step;
+use crate::engines::claude::account;
+use crate::error::{Result, refuse};
+use crate::model::Filter;
+use crate::worktree;
+
+impl Service {
+    pub(super) async fn status(&self, _: Owner) -> Result<Status> {
+        let (bots, inbox) =
+            self.unsynced(|work| Ok((work.bot_views(Filter::Everything)?, work.db.inbox_count()?))).await?;
+        Ok(Status {
+            pid: std::process::id(),
+            version: crewline_shared::VERSION.into(),
+            home: self.home().root().into(),
+            socket: self.home().socket(),
+            http: self.live().http(),
+            billing: account::billing().into(),
+            bots,
+            inbox,
+        })
+    }
+
+    pub(super) async fn log(&self, owner: Owner, query: LogQuery) -> Result<Page<LogLine>> {
+        let LogQuery { crew, search, from, wait } = query;
+        let wanted = search.clone();
+        let (crew, after) = self
+            .unsynced(move |work| {
+                let crew = work.reach(Actor::Owner(owner), crew.as_deref())?;
+                match from {
+                    LogStart::After(after) => Ok((crew, after)),
+                    LogStart::Last(count) => Ok((crew, work.db.before_last(crew, wanted.as_deref(), count)?)),
+                }
+            })
+            .await?;
+        self.until(move |work| {
+            let page = work.db.log_page(crew, search.as_deref(), after)?;
+            // An empty page that has moved on is still returned, so that no message is searched twice.
+            let nothing_new = page.items.is_empty() && page.next <= after;
+            Ok(if wait && nothing_new { Step::Wait(work.live.bell(Topic::Anything)) } else { Step::Done(page) })
+        })
+        .await
+    }
+
+    pub(super) async fn watch(&self, owner: Owner, bot: BotRef, after: u64) -> Result<Vec<WatchLine>> {
+        self.until(move |work| {
+            let bot = work.bot_named(owner, &bot)?;
+            if bot.engine == Some(Engine::External) {
+                refuse!(
+                    "@{} runs in your own client, so the broker sees only its mail: `crewline log --follow`.",
+                    bot.handle
+                );
+            }
+            let lines = work.live.watched_after(bot.id, after);
+            Ok(if lines.is_empty() { Step::Wait(work.live.bell(Topic::Watched(bot.id))) } else { Step::Done(lines) })
+        })
+        .await
+    }
+
+    pub(super) async fn task_diff(&self, owner: Owner, id: TaskId) -> Result<TaskDiff> {
+        let (tree, dir, base, commit) = self
+            .unsynced(move |work| {
+                let task = work.task_for(Actor::Owner(owner), id)?;
+                let assignee = work.db.member(task.assignee)?;
+                let bot = (!assignee.is_owner()).then(|| work.db.bot(assignee.id)).transpose()?.unwrap_or_default();
+                let (Some(tree), Some(last)) = (bot.settings.worktree, work.db.last_commit(assignee.id)?) else {
+                    refuse!(
+                        "@{} has no worktree, so its changes are not tracked. See `bot add --worktree`.",
+                        assignee.handle
+                    );
+                };
+                Ok(match work.db.work(&task)? {
+                    Some((base, end)) => (tree, bot.dir, base, Some(end)),
+                    None => (tree, bot.dir, last, None),
+                })
+            })
+            .await?;
+        Ok(TaskDiff { id, diff: worktree::diff(&tree, &dir, &base, commit.as_deref()).await?, base, commit })
+    }
+}

@@ -1,0 +1,166 @@
+//! Group commit. Every job that is queued runs in one transaction, and so shares one sync.
+//! Nobody is answered or woken until that transaction has committed.
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crewline_shared::ids::CallId;
+use crewline_shared::time::Time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{mpsc, oneshot};
+
+use super::live::{Bell, Live, Topic};
+use super::{Service, Shared};
+use crate::error::{Error, Result};
+use crate::model::MemberId;
+use crate::store::{Durability, Store};
+
+const LARGEST_GROUP: usize = 256;
+/// A client repeats a call as soon as it has reconnected, so this is generous.
+const CALL_MEMORY: Duration = Duration::from_secs(24 * 3600);
+/// One call in this many also forgets old ones.
+const FORGET_EVERY: u8 = 128;
+
+/// Answers the job's caller, given how the commit went.
+type Finish = Box<dyn FnOnce(&Result<()>) + Send>;
+
+pub struct Job {
+    durability: Durability,
+    /// Given an error, it runs nothing. Its own error is a fault that spoils the transaction.
+    run: Box<dyn FnOnce(Result<&Work>) -> (Result<()>, Finish) + Send>,
+}
+
+/// One operation's view of the broker.
+pub struct Work<'a> {
+    pub db: &'a Store,
+    pub now: Time,
+    pub live: &'a Live,
+    rung: RefCell<Vec<Topic>>,
+}
+
+/// The outcome of one look at something that may have to be waited for.
+pub enum Step<T> {
+    Done(T),
+    Wait(Bell),
+    WaitAtMost(Bell, Duration),
+}
+
+impl Work<'_> {
+    /// Wakes the topic's waiters after the commit.
+    pub fn ring(&self, topic: Topic) {
+        self.rung.borrow_mut().push(topic);
+    }
+
+    pub fn earlier_reply<T: DeserializeOwned>(&self, call: CallId, caller: Option<MemberId>) -> Result<Option<T>> {
+        Ok(self.db.earlier_reply(call, caller)?.map(|reply| serde_json::from_str(&reply)).transpose()?)
+    }
+
+    /// Makes a repeated call take effect once. `caller` is none for the owner. The reply is stored, so it holds no secret.
+    pub fn once<T: Serialize + DeserializeOwned>(
+        &self,
+        call: CallId,
+        caller: Option<MemberId>,
+        operation: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if let Some(reply) = self.earlier_reply(call, caller)? {
+            return Ok(reply);
+        }
+        let reply = operation()?;
+        self.db.keep_reply(call, caller, &serde_json::to_string(&reply)?)?;
+        if call.0.as_bytes()[15].is_multiple_of(FORGET_EVERY) {
+            self.db.forget_calls_before(self.now - CALL_MEMORY, 4 * u32::from(FORGET_EVERY))?;
+        }
+        Ok(reply)
+    }
+}
+
+impl Service {
+    /// For what must be on disk before it is answered.
+    pub(super) async fn synced<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.queue(Durability::Synced, operation).await
+    }
+
+    /// For reads, and for writes whose loss costs only a repeat.
+    pub(super) async fn unsynced<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.queue(Durability::Unsynced, operation).await
+    }
+
+    /// Looks again each time its bell rings.
+    pub(super) async fn until<T: Send + 'static>(
+        &self,
+        look: impl Fn(&Work) -> Result<Step<T>> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let look = Arc::new(look);
+        loop {
+            let look = look.clone();
+            match self.unsynced(move |work| look(work)).await? {
+                Step::Done(value) => return Ok(value),
+                Step::Wait(bell) => bell.rung().await,
+                Step::WaitAtMost(bell, span) => drop(tokio::time::timeout(span, bell.rung()).await),
+            }
+        }
+    }
+
+    /// A refusal does not undo what the operation wrote before it, so operations check first.
+    async fn queue<T: Send + 'static>(
+        &self,
+        durability: Durability,
+        operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, outcome) = oneshot::channel();
+        let run = Box::new(move |work: Result<&Work>| {
+            let result = work.and_then(|work| {
+                catch_unwind(AssertUnwindSafe(|| operation(work))).unwrap_or(Err(Error::Fault("a panic".into())))
+            });
+            let health = match &result {
+                Err(fault @ Error::Fault(_)) => Err(fault.clone()),
+                _ => Ok(()),
+            };
+            let finish: Finish = Box::new(move |committed| drop(reply.send(committed.clone().and(result))));
+            (health, finish)
+        });
+        let _ = self.jobs.send(Job { durability, run });
+        outcome.await.unwrap_or_else(|_| Err(Error::Fault("the store has closed".into())))
+    }
+}
+
+pub(super) async fn run_jobs(store: Store, shared: Arc<Shared>, mut queued: mpsc::UnboundedReceiver<Job>) {
+    let mut group = Vec::new();
+    while queued.recv_many(&mut group, LARGEST_GROUP).await > 0 {
+        run_group(&store, &shared, &mut group);
+    }
+}
+
+fn run_group(db: &Store, shared: &Shared, group: &mut Vec<Job>) {
+    let synced = group.iter().any(|job| job.durability == Durability::Synced);
+    let work = Work { db, now: (shared.host.clock)(), live: &shared.live, rung: RefCell::default() };
+    let changes = db.changes();
+    let mut health = db.begin(if synced { Durability::Synced } else { Durability::Unsynced });
+    let mut finishes = Vec::with_capacity(group.len());
+    for job in group.drain(..) {
+        let finish;
+        (health, finish) = (job.run)(health.map(|()| &work));
+        finishes.push(finish);
+    }
+    let committed = health.and_then(|()| db.commit());
+    match &committed {
+        Ok(()) => {
+            let anything = (db.changes() != changes).then_some(Topic::Anything);
+            shared.live.ring(work.rung.into_inner().into_iter().chain(anything));
+        }
+        Err(fault) => {
+            tracing::error!("{fault}");
+            db.roll_back();
+        }
+    }
+    finishes.into_iter().for_each(|finish| finish(&committed));
+}

@@ -1,0 +1,174 @@
+//! What a running headless Claude Code is given, and what it confirms.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crewline_shared::ids::{CallId, MessageId, TaskId};
+use crewline_shared::limits;
+use crewline_shared::protocol::BotState;
+use crewline_shared::time::Time;
+use uuid::Uuid;
+
+use super::Service;
+use super::approvals::Ruling;
+use super::auth::Caller;
+use super::live::{Bell, Topic};
+use super::queue::Work;
+use super::runs::Generation;
+use crate::error::Result;
+use crate::model::{Bot, Crew, Filter, Member, MemberId};
+use crate::rules::presence;
+
+/// Any one body fits whole.
+const TURN_BYTES: usize = 2 * limits::BODY_BYTES + 1000;
+
+const UNANSWERED: &str = "The owner has been asked, but has not answered yet. Go on without this if you can. \
+    If you cannot, end your turn and leave the task open: their answer will wake you.";
+
+/// All that a bot's Claude Code is started from.
+#[derive(Clone)]
+pub struct ClaudeStart {
+    pub id: MemberId,
+    pub handle: String,
+    pub crew: String,
+    pub bot: Bot,
+    /// Crewmates' worktrees.
+    pub readable: Vec<PathBuf>,
+    pub conversation: Option<Uuid>,
+    /// What the crew may still spend today.
+    pub budget_usd: Option<f64>,
+}
+
+/// A batch of mail that has been handed over.
+pub struct Handout {
+    pub id: CallId,
+    pub text: String,
+    /// The tasks that it is about.
+    pub tasks: Vec<TaskId>,
+}
+
+/// Where a session stands.
+pub struct Glance {
+    pub state: BotState,
+    /// Its tools are connected.
+    pub ready: bool,
+    /// Claude Code holds a batch that has not entered a turn yet.
+    pub mail_queued: bool,
+    /// Since when it has had no turn and no background work, and what it said last.
+    pub resting: Option<(Time, String)>,
+    /// The approvals that its turn is blocked on, and since when.
+    pub asking: Vec<(MessageId, Time)>,
+    pub started_from: ClaudeStart,
+}
+
+pub struct Orders {
+    pub mail: Option<Handout>,
+    pub rulings: Vec<(MessageId, Ruling)>,
+    /// When to ask again: at this bell, or after this long.
+    pub bell: Bell,
+    pub within: Option<Duration>,
+}
+
+impl Service {
+    /// None once the process should end.
+    pub async fn orders(&self, generation: &Generation, glance: Glance) -> Result<Option<Orders>> {
+        let token = generation.hash();
+        self.unsynced(move |work| match work.db.member_by_token(&token)? {
+            Some(_) => work.orders(&work.caller(&token)?, glance),
+            None => Ok(None),
+        })
+        .await
+    }
+
+    /// The batch is in the conversation. That holds even if the generation has since been ended.
+    pub async fn confirm(&self, bot: MemberId, batch: CallId) -> Result<()> {
+        self.unsynced(move |work| work.confirm(&work.db.member(bot)?, batch)).await
+    }
+
+    pub async fn conversation_began(&self, generation: &Generation, conversation: Uuid) -> Result<()> {
+        let token = generation.hash();
+        self.synced(move |work| {
+            work.db.member_by_token(&token)?.map_or(Ok(()), |bot| work.db.set_conversation(bot.id, Some(conversation)))
+        })
+        .await
+    }
+
+    pub async fn warn_owner(&self, bot: MemberId, warning: String) -> Result<()> {
+        self.synced(move |work| {
+            let bot = work.db.member(bot)?;
+            work.tell_owner(bot.crew, &format!("@{}: {warning}", bot.handle))
+        })
+        .await
+    }
+}
+
+impl Work<'_> {
+    pub fn claude_start(&self, member: &Member, crew: &Crew) -> Result<ClaudeStart> {
+        let conversation = self.db.conversation(member.id)?;
+        if conversation.is_none() {
+            self.db.start_waiting_mail_over(member.id)?;
+        }
+        Ok(ClaudeStart {
+            id: member.id,
+            handle: member.handle.clone(),
+            crew: crew.name.clone(),
+            bot: self.db.bot(member.id)?,
+            readable: self.crewmates_worktrees(member)?,
+            conversation,
+            budget_usd: self.left_today(crew)?,
+        })
+    }
+
+    fn crewmates_worktrees(&self, member: &Member) -> Result<Vec<PathBuf>> {
+        let mut dirs = Vec::new();
+        for mate in self.db.bots(Filter::Only(member.crew))?.iter().filter(|mate| mate.id != member.id) {
+            let bot = self.db.bot(mate.id)?;
+            dirs.extend(bot.settings.worktree.map(|_| bot.dir));
+        }
+        Ok(dirs)
+    }
+
+    fn orders(&self, caller: &Caller, glance: Glance) -> Result<Option<Orders>> {
+        let (me, crew, config) = (caller.member(), caller.crew(), self.db.config()?);
+        if presence::hold(me, crew, self.now).is_some() {
+            return Ok(None);
+        }
+        let (mut rulings, mut asking, mut times) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, since) in glance.asking {
+            match self.take_ruling(id)? {
+                Some(ruling) => rulings.push((id, ruling)),
+                None if since + config.approval_wait <= self.now => rulings.push((id, Ruling::Deny(UNANSWERED.into()))),
+                None => {
+                    asking.push(id);
+                    times.push(since + config.approval_wait);
+                }
+            }
+        }
+        if let Some((_, last_words)) = &glance.resting {
+            self.chase_stalls(me, last_words)?;
+            let start = &glance.started_from;
+            if start.bot != self.db.bot(me.id)? || start.readable != self.crewmates_worktrees(me)? {
+                return Ok(None);
+            }
+        }
+        let takes_mail = glance.ready && !glance.mail_queued && !self.suspect_in_flight(me)?;
+        let mail =
+            if takes_mail { self.hand_out(&self.db.member(me.id)?, crew, CallId::fresh(), TURN_BYTES)? } else { None };
+        if let (Some((since, _)), None) = (&glance.resting, &mail) {
+            if *since + config.sleep_after <= self.now {
+                return Ok(None);
+            }
+            times.push(*since + config.sleep_after);
+        }
+        let state = if mail.is_some() && asking.is_empty() { BotState::Working } else { glance.state };
+        self.live.bot(me.id, |live| (live.asking, live.mail_queued) = (asking, glance.mail_queued || mail.is_some()));
+        self.live.set_activity(me.id, Some(state), self.now);
+        let within = times.into_iter().min().map(|time| time.since(self.now));
+        Ok(Some(Orders { mail, rulings, bell: self.live.bell(Topic::Member(me.id)), within }))
+    }
+
+    /// Mail that has failed many times keeps its turn to itself, so that a crash is blamed on the right message.
+    fn suspect_in_flight(&self, me: &Member) -> Result<bool> {
+        Ok(self.db.handed(me.id)?.iter().any(|delivery| delivery.failed_attempts > 1))
+    }
+}

@@ -1,0 +1,212 @@
+//! The Unix socket: frames in, service calls out. It holds no rules.
+
+use std::collections::HashMap;
+use std::io;
+use std::time::Duration;
+
+use crewline_shared::frames::{self, Frame, FrameReader};
+use crewline_shared::home::{Home, SocketPath};
+use crewline_shared::ids::{CallId, Secret};
+use crewline_shared::limits;
+use crewline_shared::mcp::Tool;
+use crewline_shared::protocol::{BotRequest, Call, Failure, OwnerRequest, PROTOCOL, Reply, Request};
+use futures_util::StreamExt;
+use futures_util::future::{AbortHandle, abortable};
+use futures_util::stream::FuturesUnordered;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::error::Error;
+use crate::service::{Service, ToolRequest, raw};
+
+/// Past this many calls in flight, a connection is not read until one ends.
+const CALLS_IN_FLIGHT: usize = 64;
+/// How long last replies may take to reach clients that have stopped reading.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+type Outcome = Result<Box<RawValue>, Failure>;
+
+/// For the holder of the home's lock, to whom any socket file is a stale one.
+pub fn listen(home: &Home) -> io::Result<UnixListener> {
+    let _ = std::fs::remove_file(home.socket());
+    UnixListener::bind(SocketPath::to(&home.socket())?)
+}
+
+pub async fn serve(listener: UnixListener, service: Service, closing: CancellationToken) {
+    let mut connections = JoinSet::new();
+    let us = nix::unistd::geteuid().as_raw();
+    loop {
+        tokio::select! {
+            () = closing.cancelled() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == us) => {
+                    connections.spawn(converse(stream, service.clone(), closing.clone()));
+                }
+                Ok(_) => tracing::warn!("another user's connection was closed"),
+                Err(error) => {
+                    tracing::error!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(250)).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(FAREWELL, connections.join_all()).await;
+}
+
+async fn converse(mut stream: UnixStream, service: Service, closing: CancellationToken) {
+    let (reader, mut writer) = stream.split();
+    let mut frames = FrameReader::new(reader, limits::REQUEST_BYTES);
+    let mut calls = FuturesUnordered::new();
+    let mut ledger = Ledger::default();
+    let closed = closing.cancelled();
+    tokio::pin!(closed);
+    loop {
+        let reply = tokio::select! {
+            biased;
+            Some((id, outcome, carries_mail)) = calls.next() => {
+                ledger.finish(id, carries_mail);
+                Reply { id: Some(id), outcome }
+            }
+            () = &mut closed => {
+                for &id in ledger.in_flight.keys() {
+                    let _ = send(&mut writer, &Reply { id: Some(id), outcome: Err(Failure::Stopping) }).await;
+                }
+                return;
+            }
+            frame = frames.next(), if calls.len() < CALLS_IN_FLIGHT => match frame {
+                Ok(Some(frame)) => match read_call(frame) {
+                    Ok(call) => {
+                        let id = call.id;
+                        let (answer, abort) = abortable(answer(&service, ledger.note(call)));
+                        ledger.in_flight.insert(id, abort);
+                        calls.push(async move {
+                            // The `Cancel` call itself takes back any mail.
+                            let (outcome, carries_mail) = answer.await.unwrap_or((Err(cancelled()), false));
+                            (id, outcome, carries_mail)
+                        });
+                        continue;
+                    }
+                    Err(refusal) => refusal,
+                },
+                Ok(None) | Err(_) => break,
+            },
+        };
+        if send(&mut writer, &reply).await.is_err() {
+            break;
+        }
+    }
+    drop(calls);
+    for (call, token) in ledger.unconfirmed {
+        let _ = service.lost(&token, call).await;
+    }
+}
+
+async fn send(writer: &mut (impl AsyncWriteExt + Unpin), reply: &Reply) -> io::Result<()> {
+    writer.write_all(&frames::encode(reply)?).await
+}
+
+/// What one connection has under way.
+#[derive(Default)]
+struct Ledger {
+    in_flight: HashMap<CallId, AbortHandle>,
+    /// Calls that may have taken mail, which is lost if the connection ends.
+    unconfirmed: HashMap<CallId, Secret>,
+}
+
+impl Ledger {
+    fn note(&mut self, call: Call) -> Call {
+        let Request::Bot(request) = &call.request else { return call };
+        let settled = match request {
+            BotRequest::Tool { call: tool_call, read, .. } => {
+                if tool_call.tool == Tool::MyTasks {
+                    self.unconfirmed.insert(call.id, call.secret.clone());
+                }
+                read
+            }
+            BotRequest::Cancel(cancelled) => {
+                self.in_flight.get(cancelled).inspect(|running| running.abort());
+                std::slice::from_ref(cancelled)
+            }
+            BotRequest::PassedOn(calls) => calls,
+            BotRequest::NextMail | BotRequest::Terminal(_) => &[][..],
+        };
+        for call in settled {
+            self.unconfirmed.remove(call);
+        }
+        call
+    }
+
+    fn finish(&mut self, id: CallId, carries_mail: bool) {
+        self.in_flight.remove(&id);
+        if !carries_mail {
+            self.unconfirmed.remove(&id);
+        }
+    }
+}
+
+/// Also says whether the reply carries mail.
+async fn answer(service: &Service, Call { id, secret, request, .. }: Call) -> (Outcome, bool) {
+    tracing::debug!("{}", request.name());
+    let mut carries_mail = false;
+    let outcome = match request {
+        Request::Owner(request) => service.owner_request(&secret, id, *request).await.map_err(Error::for_owner),
+        Request::AsOwner(request) => service.as_owner(&secret, id, request).await.map_err(Error::for_owner),
+        Request::AsBot(request) => service.as_bot(&secret, id, request).await.map_err(Error::for_bot),
+        Request::Bot(request) => match request {
+            BotRequest::Tool { call, read, unwakeable } => {
+                let reply = service.call_tool(&secret, ToolRequest { id, call, read, unwakeable }).await;
+                carries_mail = reply.as_ref().is_ok_and(|reply| reply.carries_mail);
+                raw(reply)
+            }
+            BotRequest::Cancel(call) => raw(service.take_back(&secret, call).await),
+            BotRequest::PassedOn(calls) => raw(service.passed_on(&secret, calls).await),
+            BotRequest::NextMail => raw(service.next_mail(&secret, id).await),
+            BotRequest::Terminal(event) => raw(service.terminal_event(&secret, event).await),
+        }
+        .map_err(Error::for_bot),
+    };
+    (outcome, carries_mail)
+}
+
+fn cancelled() -> Failure {
+    Failure::Refused("The call was cancelled.".into())
+}
+
+fn read_call(frame: Frame) -> Result<Call, Reply> {
+    #[derive(Default, Deserialize)]
+    struct Head {
+        protocol: Option<u32>,
+        id: Option<CallId>,
+    }
+    let Frame::Line(line) = frame else { return Err(Reply { id: None, outcome: Err(Failure::oversized_request()) }) };
+    let stops =
+        |request: &Request| matches!(request, Request::Owner(request) if matches!(**request, OwnerRequest::Stop));
+    if let Some(call) =
+        serde_json::from_slice::<Call>(&line).ok().filter(|call| call.protocol == PROTOCOL || stops(&call.request))
+    {
+        return Ok(call);
+    }
+    let Head { protocol, id } = serde_json::from_slice(&line).unwrap_or_default();
+    let broker = format!("the running broker (crewline {}, protocol {PROTOCOL})", crewline_shared::VERSION);
+    let text = match protocol {
+        Some(theirs) if theirs < PROTOCOL => {
+            format!(
+                "This program speaks protocol {theirs}, older than {broker}. Restart it, or the client that runs it."
+            )
+        }
+        Some(theirs) if theirs > PROTOCOL => {
+            format!("This program speaks protocol {theirs}, newer than {broker}. Run `crewline stop`, then try again.")
+        }
+        Some(_) => {
+            format!("This request is not one that {broker} knows. After an upgrade, run `crewline stop` and try again.")
+        }
+        None => "This frame is malformed. A call is one line of JSON with protocol, id, secret and request.".into(),
+    };
+    Err(Reply { id, outcome: Err(Failure::Refused(text)) })
+}

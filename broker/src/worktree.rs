@@ -1,0 +1,108 @@
+//! A bot's own git worktree and branch. It runs the owner's `git`, which the bot uses too.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use crewline_shared::protocol::Worktree;
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use crate::error::{Error, Result, refuse};
+use crate::model::Checkpoint;
+use crate::rules::text::preview;
+
+const OUTPUT_BYTES: u64 = 8 << 20;
+
+/// Returns the worktree and its commit. One that an earlier bot of this name left is taken over as it is.
+pub async fn create(inside_repo: &Path, dir: &Path, branch: String) -> Result<(Worktree, String)> {
+    let repo = PathBuf::from(line(git(inside_repo).args(["rev-parse", "--show-toplevel"])).await?);
+    if line(git(&repo).args(["rev-parse", "--verify", "HEAD"])).await.is_err() {
+        refuse!("{} has no commit yet, and a worktree starts from one. Commit something first.", repo.display());
+    }
+    let common = async |dir| line(git(dir).args(["rev-parse", "--path-format=absolute", "--git-common-dir"])).await;
+    if !dir.join(".git").exists() {
+        let known = line(git(&repo).args(["rev-parse", "--verify", &format!("refs/heads/{branch}")])).await.is_ok();
+        let mut add = git(&repo);
+        // --force takes the place of a worktree whose folder was deleted by hand.
+        add.args(["worktree", "add", "--quiet", "--force"]);
+        output(if known { add.arg(dir).arg(&branch) } else { add.args(["-b", &branch]).arg(dir) }).await?;
+    } else if common(dir).await? != common(&repo).await? {
+        refuse!("{} holds a worktree of another repository. Move it away first.", dir.display());
+    }
+    let git_dir = line(git(dir).args(["rev-parse", "--absolute-git-dir"])).await?.into();
+    let tree = Worktree { repo, branch, git_dir };
+    let commit = line(in_tree(&tree, dir).args(["rev-parse", "HEAD"])).await?;
+    Ok((tree, commit))
+}
+
+pub async fn checkpoint(tree: &Worktree, dir: &Path) -> Result<Checkpoint> {
+    let head = output(in_tree(tree, dir).args(["rev-parse", "HEAD", "--abbrev-ref", "HEAD"])).await?;
+    let (commit, branch) = head.trim_end().split_once('\n').unwrap_or_default();
+    let changes = output(in_tree(tree, dir).args(["status", "--porcelain"])).await?;
+    // The bot can name its branch, and the name goes in an envelope's first line.
+    let branch = preview(branch, 100).replace(|c: char| !(c.is_alphanumeric() || "/-_.".contains(c)), "?");
+    Ok(Checkpoint { branch, commit: commit.into(), uncommitted: !changes.is_empty() })
+}
+
+/// With no `end`, up to the files as they are now.
+pub async fn diff(tree: &Worktree, dir: &Path, base: &str, end: Option<&str>) -> Result<String> {
+    let mut command = if end.is_some() { git(&tree.repo) } else { in_tree(tree, dir) };
+    output(command.args(["diff", "--no-ext-diff", "--no-textconv", "--no-color", base]).args(end).arg("--")).await
+}
+
+/// Ignored files count as work, and so do commits on no branch. The branch always stays.
+pub async fn remove_if_clean(tree: &Worktree, dir: &Path) {
+    let changes =
+        output(in_tree(tree, dir).args(["status", "--porcelain", "--ignored", "--untracked-files=all"])).await;
+    let on_branch = output(in_tree(tree, dir).args(["symbolic-ref", "--quiet", "HEAD"])).await.is_ok();
+    if on_branch && changes.is_ok_and(|changes| changes.is_empty()) {
+        let _ = output(git(&tree.repo).args(["worktree", "remove"]).arg(dir)).await;
+    }
+}
+
+fn git(dir: &Path) -> Command {
+    let mut command = Command::new("git");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_repository_variable(name)) {
+        command.env_remove(name);
+    }
+    // A bot may have edited what a hook or a file monitor would run.
+    command.arg("-C").arg(dir).args(["--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor="]);
+    command
+}
+
+/// Set when the broker was started from a git hook.
+fn is_repository_variable(name: &OsStr) -> bool {
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"].iter().any(|known| name == *known)
+}
+
+fn in_tree(tree: &Worktree, dir: &Path) -> Command {
+    let mut command = git(dir);
+    command.arg("--git-dir").arg(&tree.git_dir).arg("--work-tree").arg(dir);
+    command
+}
+
+async fn line(command: &mut Command) -> Result<String> {
+    Ok(output(command).await?.trim_end_matches('\n').to_owned())
+}
+
+async fn output(command: &mut Command) -> Result<String> {
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
+    let mut child =
+        child.map_err(|error| Error::Refused(format!("A worktree needs git, which cannot be run: {error}.")))?;
+    let (mut stdout, mut text) = (child.stdout.take().expect("piped").take(OUTPUT_BYTES), Vec::new());
+    let read = async {
+        if stdout.read_to_end(&mut text).await? as u64 == OUTPUT_BYTES {
+            refuse!(
+                "git's answer is over the limit of {} MiB. Run git in the bot's folder instead.",
+                OUTPUT_BYTES >> 20
+            );
+        }
+        Ok(())
+    };
+    let ((), ended) = tokio::try_join!(read, async { Ok(child.wait_with_output().await?) })?;
+    if !ended.status.success() {
+        refuse!("git says: {}", preview(&String::from_utf8_lossy(&ended.stderr), 500));
+    }
+    Ok(String::from_utf8_lossy(&text).into_owned())
+}
