@@ -47,6 +47,10 @@ pub async fn wait(context: &Context, id: TaskId, opening: &str, since: Option<Me
         TaskStatus::Cancelled => "was cancelled".to_owned(),
         status => status.to_string(),
     };
+    // Where stdout and stderr share a file, our line must not run on from the result's last.
+    if !context.options.json && !output::is_terminal() && task.result.is_some_and(|result| !result.ends_with('\n')) {
+        output::remark("");
+    }
     Err(Ending::TaskNotDone(format!("Task {id} for @{} {ending}.", task.to)).into())
 }
 

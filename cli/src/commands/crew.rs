@@ -29,7 +29,7 @@ pub enum Command {
         #[command(flatten)]
         limits: Limits,
     },
-    /// Remove a crew
+    /// Remove a crew and its bots
     #[command(alias = "rm", after_help = "Example:\n  crewline crew remove web")]
     Remove {
         /// The crew's name
@@ -68,7 +68,10 @@ impl Command {
             }
         };
         let crew: CrewView = context.client.owner(request).await?;
-        context.options.show(&crew, |crew| output::line(format!("{verb} crew {}.", crew.name)))
+        context.options.show(&crew, |CrewView { name, bots, .. }| match bots.as_slice() {
+            [] => output::line(format!("{verb} crew {name}.")),
+            bots => output::line(format!("{verb} crew {name}, with {}.", text::handles(bots))),
+        })
     }
 }
 
