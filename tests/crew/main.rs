@@ -3,4 +3,20 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_input;
+mod bodies;
+mod calls;
+mod claude_delivery;
+mod claude_isolation;
+mod claude_trouble;
+mod command_bots;
+mod command_line;
+mod crews;
+mod delivery;
+mod handoff;
+mod loops;
+mod machine;
 mod scripted_model;
+mod secrets;
+mod shim;
+mod tasks;
