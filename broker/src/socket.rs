@@ -33,7 +33,7 @@ type Outcome = Result<Box<RawValue>, Failure>;
 /// For the holder of the home's lock, to whom any socket file is a stale one.
 pub fn listen(home: &Home) -> io::Result<UnixListener> {
     let _ = std::fs::remove_file(home.socket());
-    UnixListener::bind(SocketPath::to(&home.socket())?)
+    UnixListener::bind(&SocketPath::to(&home.socket())?)
 }
 
 pub async fn serve(listener: UnixListener, service: Service, closing: CancellationToken) {

@@ -4,14 +4,17 @@
 
 mod relay;
 mod stdin;
+mod terminal;
 
 use std::process::ExitCode;
 
 use crewline_shared::client::{Client, Endpoint, Identity};
 use crewline_shared::mcp::CrewTools;
+use crewline_shared::vars;
 use relay::Relay;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
+use terminal::Terminal;
 use tokio_util::sync::CancellationToken;
 
 pub fn main() -> ExitCode {
@@ -33,7 +36,12 @@ pub fn main() -> ExitCode {
 
 async fn serve() -> Result<(), Box<dyn std::error::Error>> {
     let client_gone = CancellationToken::new();
-    let relay = Relay::new(Client::new(Endpoint::from_env()?, Identity::from_env()), client_gone.clone());
+    let (endpoint, identity) = (Endpoint::from_env()?, Identity::from_env());
+    let terminal = vars::get(vars::TERMINAL).map(|_| {
+        let running_broker = Endpoint { given_socket: Some(endpoint.socket()), ..endpoint.clone() };
+        Terminal::new(Client::new(running_broker, identity.clone()))
+    });
+    let relay = Relay::new(Client::new(endpoint, identity), client_gone.clone(), terminal);
     let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
     match CrewTools(relay.clone()).serve((stdin::Watched::new(stdin, client_gone), stdout)).await {
         Ok(server) => drop(server.waiting().await?),

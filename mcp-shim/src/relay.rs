@@ -1,7 +1,7 @@
 //! Passes tool calls to the broker, and tells it which replies reached the client.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use crewline_shared::client::Client;
@@ -9,9 +9,11 @@ use crewline_shared::ids::CallId;
 use crewline_shared::mcp::{ToolCall, ToolHost};
 use crewline_shared::protocol::{BotRequest, Failure, ToolReply};
 use rmcp::RoleServer;
-use rmcp::model::RequestId;
+use rmcp::model::{CallToolRequestParams, RequestId};
 use rmcp::service::RequestContext;
 use tokio_util::sync::CancellationToken;
+
+use crate::terminal::Terminal;
 
 /// A broker that hangs must not keep an orphaned shim alive.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -22,13 +24,21 @@ pub struct Relay(Arc<Inner>);
 struct Inner {
     client: Client,
     client_gone: CancellationToken,
+    terminal: Option<Terminal>,
+    mail_carrier: Once,
     /// Replies with mail that no later call has confirmed yet.
     unconfirmed: Mutex<HashMap<RequestId, CallId>>,
 }
 
 impl Relay {
-    pub fn new(client: Client, client_gone: CancellationToken) -> Self {
-        Self(Arc::new(Inner { client, client_gone, unconfirmed: Mutex::default() }))
+    pub fn new(client: Client, client_gone: CancellationToken, terminal: Option<Terminal>) -> Self {
+        Self(Arc::new(Inner {
+            client,
+            client_gone,
+            terminal,
+            mail_carrier: Once::new(),
+            unconfirmed: Mutex::default(),
+        }))
     }
 
     pub async fn leave(&self) {
@@ -61,7 +71,8 @@ impl ToolHost for Relay {
         let id = CallId::fresh();
         // Other calls may finish after stdin ends, but a wait would take mail that nobody reads.
         let waits = call.arguments.contains_key("wait_seconds");
-        let request = BotRequest::Tool { call, read: self.take_unconfirmed(), unwakeable: false };
+        let unwakeable = self.0.terminal.as_ref().is_some_and(|terminal| !terminal.is_wakeable());
+        let request = BotRequest::Tool { call, read: self.take_unconfirmed(), unwakeable };
         let reply = tokio::select! {
             biased;
             reply = self.0.client.bot::<ToolReply>(id, request) => Some(reply?),
@@ -80,6 +91,22 @@ impl ToolHost for Relay {
                 Err(Failure::Refused("The call ended early, because it was cancelled or stdin was closed.".into()))
             }
         }
+    }
+
+    fn listed(&self) {
+        let inner = self.0.clone();
+        self.0.mail_carrier.call_once(|| {
+            tokio::spawn(async move {
+                if let Some(terminal) = &inner.terminal {
+                    inner.client_gone.run_until_cancelled(terminal.carry_mail()).await;
+                }
+            });
+        });
+    }
+
+    async fn hook(&self, request: &CallToolRequestParams) -> bool {
+        let Some(terminal) = &self.0.terminal else { return false };
+        terminal.on_hook(&request.name, &request.arguments.clone().unwrap_or_default()).await
     }
 
     async fn cancelled(&self, request: RequestId) {

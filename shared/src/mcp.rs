@@ -53,6 +53,14 @@ pub trait ToolHost: Send + Sync + 'static {
         context: RequestContext<RoleServer>,
     ) -> impl Future<Output = Result<String, Failure>> + Send;
 
+    /// The client has asked for the tools, and so is ready for mail.
+    fn listed(&self) {}
+
+    /// A tool that is not listed, which only a hook can call. False if there is none of this name.
+    fn hook(&self, _request: &CallToolRequestParams) -> impl Future<Output = bool> + Send {
+        async { false }
+    }
+
     /// The client gave up on a request, perhaps after its reply was written.
     fn cancelled(&self, _request: RequestId) -> impl Future<Output = ()> + Send {
         async {}
@@ -72,6 +80,7 @@ impl<H: ToolHost> ServerHandler for CrewTools<H> {
         _page: Option<PaginatedRequestParams>,
         _context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        self.0.listed();
         Ok(ListToolsResult::with_all_items(DEFINITIONS.clone()))
     }
 
@@ -80,7 +89,11 @@ impl<H: ToolHost> ServerHandler for CrewTools<H> {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = request.name.parse().map_err(|_| unknown_tool(&request.name))?;
+        let Ok(tool) = request.name.parse() else {
+            // Any text in a hook's result would be shown to the model.
+            let silence = || CallToolResult::success(Vec::new()).into();
+            return self.0.hook(&request).await.then(silence).ok_or_else(|| unknown_tool(&request.name));
+        };
         let call = ToolCall { tool, arguments: request.arguments.unwrap_or_default() };
         match self.0.call(call, context).await {
             Ok(text) => Ok(CallToolResult::success(vec![ContentBlock::text(text)]).into()),

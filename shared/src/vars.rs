@@ -9,6 +9,9 @@ pub const CLAUDE: &str = "CREWLINE_CLAUDE";
 pub const LOG: &str = "CREWLINE_LOG";
 /// Set for the shim of a bot that runs in the owner's terminal.
 pub const TERMINAL: &str = "CREWLINE_TERMINAL";
+/// Claude Code's inbox, as it names it to its MCP servers.
+pub const INBOX_SOCKET: &str = "CLAUDE_CODE_MESSAGING_SOCKET";
+pub const INBOX_TOKEN: &str = "CLAUDE_CODE_MESSAGING_TOKEN";
 /// The task that a command bot runs for, and who asked.
 pub const TASK: &str = "CREWLINE_TASK";
 pub const FROM: &str = "CREWLINE_FROM";

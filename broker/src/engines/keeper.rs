@@ -46,7 +46,7 @@ pub fn keep(arguments: Vec<OsString>) -> ExitCode {
 
 async fn run(socket: &Path, broker: &OsStr, command: &mut Command) -> io::Result<ExitStatus> {
     let (mut terminate, mut exits) = (signal(SignalKind::terminate())?, signal(SignalKind::child())?);
-    let mut lifeline = UnixStream::connect(SocketPath::to(socket)?).await?;
+    let mut lifeline = UnixStream::connect(&SocketPath::to(socket)?).await?;
     // Otherwise the connection could be to the broker after ours.
     let orphaned = || *broker != *getppid().to_string();
     if orphaned() {

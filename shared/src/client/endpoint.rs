@@ -42,7 +42,7 @@ impl Endpoint {
     /// `None` when nothing listens. Any other error, such as a sandbox's denial, is no reason to start a broker.
     pub async fn connect(&self) -> Result<Option<UnixStream>, Failure> {
         let socket = self.socket();
-        match async { UnixStream::connect(SocketPath::to(&socket)?).await }.await {
+        match async { UnixStream::connect(&SocketPath::to(&socket)?).await }.await {
             Ok(stream) => Ok(Some(stream)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(Failure::Unreachable(format!(

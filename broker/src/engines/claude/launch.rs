@@ -31,6 +31,8 @@ pub fn headless(home: &Home, generation: &Generation, start: &ClaudeStart, conve
 pub fn in_terminal(home: &Home, generation: &Generation, start: &ClaudeStart) -> Result<Launch> {
     let mut launch = common(home, generation, start, true)?;
     launch.env.insert(vars::TERMINAL.into(), "1".into());
+    // It outlives the broker, so a tool call may have to start the next one.
+    launch.env.remove(vars::SOCKET);
     Ok(launch)
 }
 

@@ -193,13 +193,12 @@ impl<'a> Turns<'a> {
     async fn on_lifecycle(&mut self, batch: CallId, state: &str) -> Result<()> {
         match state {
             "started" => self.started.extend(self.queued.take_if(|queued| *queued == batch)),
-            // A turn that we interrupted may report its mail as completed, but its work has to resume.
-            "completed" if self.input.is_some() || self.ending.is_none() => {
+            "completed" => {
                 self.queued.take_if(|queued| *queued == batch);
                 self.service.confirm(self.start.id, batch).await?;
                 self.started.retain(|started| *started != batch);
             }
-            "queued" | "completed" => {}
+            "queued" => {}
             // Dropped, with no failed turn to say why. The mail must not be left in its hands.
             _ if self.queued == Some(batch) || self.started.contains(&batch) => {
                 self.ending.get_or_insert(Ending::Rejected(format!("Claude Code reported the mail as {state}")));

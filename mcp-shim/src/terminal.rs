@@ -1,0 +1,76 @@
+//! For a bot in the owner's terminal: posts its mail to Claude Code's inbox, and reports what the hooks see.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crewline_shared::client::Client;
+use crewline_shared::ids::CallId;
+use crewline_shared::protocol::{BotRequest, Failure, TerminalEvent};
+use crewline_shared::{frames, vars};
+use rmcp::model::JsonObject;
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+
+/// Ends every post. It makes each one unique, and tells the hook which batch has entered a turn.
+const BATCH_MARK: &str = "\n[crewline] batch ";
+const AFTER_FAILURE: Duration = Duration::from_secs(2);
+
+pub struct Terminal {
+    /// It never starts a broker, or waiting for mail would undo `crewline stop`.
+    client: Client,
+    has_inbox: AtomicBool,
+}
+
+impl Terminal {
+    pub fn new(client: Client) -> Self {
+        Self { client, has_inbox: vars::get(vars::INBOX_SOCKET).is_some().into() }
+    }
+
+    pub fn is_wakeable(&self) -> bool {
+        self.has_inbox.load(Ordering::Relaxed)
+    }
+
+    pub async fn carry_mail(&self) {
+        while self.is_wakeable() {
+            let batch = CallId::fresh();
+            match self.client.bot::<String>(batch, BotRequest::NextMail).await {
+                Ok(mail) if post(&format!("{mail}{BATCH_MARK}{}", batch.0)).await.is_ok() => {}
+                Ok(_) => {
+                    self.has_inbox.store(false, Ordering::Relaxed);
+                    self.client.tell(BotRequest::Cancel(batch)).await;
+                }
+                Err(Failure::Refused(_)) => return,
+                Err(_) => tokio::time::sleep(AFTER_FAILURE).await,
+            }
+        }
+    }
+
+    /// False if `name` is not a hook's tool. What the owner typed goes no further than here.
+    pub async fn on_hook(&self, name: &str, input: &JsonObject) -> bool {
+        let text = |name: &str| input.get(name).and_then(|value| value.as_str()).unwrap_or_default();
+        let event = match (name, text("session_id").parse()) {
+            ("turn_ended", _) => TerminalEvent::TurnEnded,
+            ("turn_started", Ok(conversation)) => {
+                let batch = text("prompt").rsplit_once(BATCH_MARK).and_then(|(_, rest)| rest.get(..36)?.parse().ok());
+                TerminalEvent::TurnStarted { batch: batch.map(CallId), conversation }
+            }
+            _ => return false,
+        };
+        // The owner's turn waits for this, so a broker that is away is not waited for. That costs at most a marked repeat.
+        let report = self.client.bot::<()>(CallId::fresh(), BotRequest::Terminal(event));
+        let _ = tokio::time::timeout(Duration::from_secs(1), report).await;
+        true
+    }
+}
+
+/// The inbox never answers; only the hook shows that a post arrived.
+async fn post(text: &str) -> io::Result<()> {
+    let token = std::env::var(vars::INBOX_TOKEN).unwrap_or_default();
+    let mut lines = frames::encode(&json!({"type": "auth", "token": token}))?;
+    lines.extend(frames::encode(&json!({"type": "user", "message": {"role": "user", "content": text}}))?);
+    let mut inbox = UnixStream::connect(vars::get(vars::INBOX_SOCKET).unwrap_or_default()).await?;
+    inbox.write_all(&lines).await?;
+    inbox.shutdown().await
+}
