@@ -101,7 +101,7 @@ async fn run(store: Store, host: Host, ready: impl FnOnce()) -> Result<(), Serve
 }
 
 /// The lock decides between brokers, and ends with the process. Its file is never deleted.
-fn take_home(home: &Home) -> Result<File, ServeError> {
+pub fn take_home(home: &Home) -> Result<File, ServeError> {
     for folder in [home.root(), &home.private()] {
         let made = fs::create_dir_all(folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o700)));
         made.map_err(failed("make the folder", folder))?;

@@ -3,6 +3,7 @@
 //! It runs on one thread. Calls that arrive while a commit is being synced wait in their sockets,
 //! and then share the next commit.
 
+mod checkup;
 mod courier;
 mod daemon;
 mod engines;
@@ -11,6 +12,7 @@ mod folders;
 mod logging;
 mod model;
 mod notifier;
+mod restore;
 mod rules;
 mod secrets;
 mod service;
@@ -20,3 +22,4 @@ mod worktree;
 
 pub use daemon::{ServeError, ServeOptions, serve};
 pub use engines::keeper::keep;
+pub use restore::restore;

@@ -64,7 +64,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_overlong_line_is_reported_once_and_the_next_is_read() {
-        let input = format!("12345\n{}\n123456\nok\ncut off", "x".repeat(50_000));
+        let input = format!("12345\n{}\n123456\nok\ncut", "x".repeat(50_000));
         let mut reader = FrameReader::new(input.as_bytes(), 5);
         let mut frames = Vec::new();
         while let Some(frame) = reader.next().await.unwrap() {

@@ -3,7 +3,7 @@
 pub mod claude;
 mod command;
 pub mod keeper;
-mod process;
+pub mod process;
 
 use std::collections::HashSet;
 use std::fs::File;

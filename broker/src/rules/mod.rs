@@ -12,6 +12,7 @@ pub mod notes;
 pub mod presence;
 pub mod rate;
 pub mod retry;
+pub mod schedule;
 pub mod settings;
 pub mod stall;
 pub mod text;

@@ -34,7 +34,7 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 /// `what` names the argument.
 pub fn check_body(what: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() {
-        refuse!("The {what} is empty; nothing was sent. Put the text in {what}.");
+        refuse!("The {what} is empty; nothing was sent. Give it some text.");
     }
     if text.len() > limits::BODY_BYTES {
         refuse!(

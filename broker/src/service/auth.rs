@@ -10,6 +10,7 @@ use crate::model::{Crew, CrewId, Filter, Member, OWNER};
 use crate::rules::text::quoted;
 use crate::rules::{address, names};
 use crate::secrets::{self, Hash};
+use crate::store::Scheduled;
 
 /// A member acting in its own crew.
 pub struct Caller {
@@ -69,6 +70,11 @@ impl Work<'_> {
         Ok(Caller { member: self.db.owner_of(crew)?, crew: self.db.crew(crew)? })
     }
 
+    /// Only the owner can store a routine, so it acts for them.
+    pub fn owner_by_routine(&self, routine: &Scheduled) -> Result<Caller> {
+        self.owner_in(Owner(()), routine.crew)
+    }
+
     /// The crews that an actor can see, narrowed to the one that it names.
     pub fn reach(&self, actor: Actor, crew: Option<&str>) -> Result<Filter<CrewId>> {
         match (actor, crew) {
@@ -110,8 +116,11 @@ impl Work<'_> {
             None => self.db.crews()?,
         };
         let handle = names::handle(&bot.handle);
+        if handle == OWNER {
+            refuse!("@owner is you. Name one of your bots; `crewline bot list` shows them.");
+        }
         let mut found = Vec::new();
-        for crew in crews.iter().filter(|_| handle != OWNER) {
+        for crew in &crews {
             found.extend(self.db.member_by_handle(crew.id, &handle)?.map(|member| (member, crew.name.clone())));
         }
         if found.len() > 1 {

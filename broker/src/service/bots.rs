@@ -173,6 +173,7 @@ impl Work<'_> {
         const WHY: &str = "the bot was removed";
         self.end_generation(bot, None)?;
         self.db.remove_member(bot.id)?;
+        self.db.remove_routines_of(bot.id)?;
         self.withdraw_approvals(bot.id, None)?;
         let (mail, tasks) = (self.db.waiting(bot.id)?, self.db.open_task_count(bot.id)?);
         for delivery in &mail {

@@ -30,21 +30,20 @@ impl Service {
 
     pub(super) async fn log(&self, owner: Owner, query: LogQuery) -> Result<Page<LogLine>> {
         let LogQuery { crew, search, from, wait } = query;
-        let wanted = search.clone();
-        let (crew, after) = self
-            .unsynced(move |work| {
-                let crew = work.reach(Actor::Owner(owner), crew.as_deref())?;
-                match from {
-                    LogStart::After(after) => Ok((crew, after)),
-                    LogStart::Last(count) => Ok((crew, work.db.before_last(crew, wanted.as_deref(), count)?)),
-                }
-            })
-            .await?;
         self.until(move |work| {
+            let crew = work.reach(Actor::Owner(owner), crew.as_deref())?;
+            let bell = work.live.bell(Topic::Anything);
+            if search.is_some() && !work.db.index_more()? {
+                return Ok(Step::Again);
+            }
+            let after = match from {
+                LogStart::After(after) => after,
+                LogStart::Last(count) => work.db.before_last(crew, search.as_deref(), count)?,
+            };
             let page = work.db.log_page(crew, search.as_deref(), after)?;
             // An empty page that has moved on is still returned, so that no message is searched twice.
-            let nothing_new = page.items.is_empty() && page.next <= after;
-            Ok(if wait && nothing_new { Step::Wait(work.live.bell(Topic::Anything)) } else { Step::Done(page) })
+            let nothing_new = page.items.is_empty() && page.next <= after && matches!(from, LogStart::After(_));
+            Ok(if wait && nothing_new { Step::Wait(bell) } else { Step::Done(page) })
         })
         .await
     }

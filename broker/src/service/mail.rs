@@ -31,7 +31,10 @@ impl Work<'_> {
             // Mail that may have crashed its bot goes alone, so that it takes no other mail down with it.
             let suspect = mail.failed_attempts > 0 && bot.engine == Some(Engine::Claude);
             let handed = batch.parts.len();
-            let more = !(suspect && handed > 0) && batch.add(&mail, &crew.name, self.now) && !suspect;
+            if suspect && handed > 0 {
+                return false;
+            }
+            let more = batch.add(&mail, &crew.name, self.now) && !suspect;
             if let Some(task) = mail.task.filter(|_| batch.parts.len() > handed) {
                 tasks.extend(if mail.kind == MessageKind::Result { task.parent } else { Some(task.id) });
             }
@@ -140,7 +143,9 @@ impl Work<'_> {
     fn dead_deliveries(&self, message: MessageId) -> Result<Vec<Handed>> {
         let dead = self.db.dead(message)?;
         if dead.is_empty() {
-            refuse!("{message} is not a dead message that waits for you. `crewline inbox` lists those that do.");
+            refuse!(
+                "{message} is not dead, or was withdrawn or dealt with already. `crewline inbox` lists those that wait for you."
+            );
         }
         Ok(dead)
     }

@@ -63,6 +63,22 @@ impl Service {
             OwnerRequest::TaskDiff(task) => raw(self.task_diff(owner, task).await),
             OwnerRequest::Config => self.read(|work| work.db.config()).await,
             OwnerRequest::SetConfig(config) => raw(self.synced(move |work| work.set_config(owner, config)).await),
+            OwnerRequest::AddRoutine { routine, crew, replace } => {
+                self.change(id, move |work| work.add_routine(owner, routine, crew, replace)).await
+            }
+            OwnerRequest::Routines { crew } => self.read(move |work| work.routine_views(reach(work, crew)?)).await,
+            OwnerRequest::RemoveRoutine { name, crew } => {
+                self.change(id, move |work| work.remove_routine(reach(work, crew)?, &name)).await
+            }
+            OwnerRequest::Checkup => raw(self.checkup(owner).await),
+            OwnerRequest::Backup(path) => raw(self.back_up(owner, path).await),
+            OwnerRequest::Prune { before, dry_run: true } => {
+                self.read(move |work| work.prune(owner, before, true)).await
+            }
+            OwnerRequest::Prune { before, .. } => self.change(id, move |work| work.prune(owner, before, false)).await,
+            OwnerRequest::BotSettings(bot) => {
+                self.read(move |work| Ok(work.db.bot(work.bot_named(owner, &bot)?.id)?.settings)).await
+            }
             OwnerRequest::Changed(seen) => raw(self
                 .until(move |work| match work.live.revision() {
                     revision if revision == seen => Ok(Step::Wait(work.live.bell(Topic::Anything))),

@@ -26,11 +26,12 @@ const FORGET_EVERY: u8 = 128;
 
 /// Answers the job's caller, given how the commit went.
 type Finish = Box<dyn FnOnce(&Result<()>) + Send>;
+/// Given an error, it runs nothing. Its own error is a fault that spoils the transaction.
+type Run = Box<dyn FnOnce(Result<&Work>) -> (Result<()>, Finish) + Send>;
 
 pub struct Job {
     durability: Durability,
-    /// Given an error, it runs nothing. Its own error is a fault that spoils the transaction.
-    run: Box<dyn FnOnce(Result<&Work>) -> (Result<()>, Finish) + Send>,
+    run: Run,
 }
 
 /// One operation's view of the broker.
@@ -44,6 +45,8 @@ pub struct Work<'a> {
 /// The outcome of one look at something that may have to be waited for.
 pub enum Step<T> {
     Done(T),
+    /// There is more to do, once other calls have had their turn.
+    Again,
     Wait(Bell),
     WaitAtMost(Bell, Duration),
 }
@@ -104,6 +107,7 @@ impl Service {
             let look = look.clone();
             match self.unsynced(move |work| look(work)).await? {
                 Step::Done(value) => return Ok(value),
+                Step::Again => tokio::task::yield_now().await,
                 Step::Wait(bell) => bell.rung().await,
                 Step::WaitAtMost(bell, span) => drop(tokio::time::timeout(span, bell.rung()).await),
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crewline_shared::ids::{MessageId, TaskId};
 use crewline_shared::limits;
-use crewline_shared::protocol::{Engine, MessageKind, Sent, TaskStatus};
+use crewline_shared::protocol::{Engine, MessageKind, Presence, Sent, TaskStatus};
 use crewline_shared::time::due;
 
 use super::auth::Caller;
@@ -64,7 +64,8 @@ impl Work<'_> {
             refuse!("No other bot in this crew takes notes; nothing was sent.");
         }
         let id = self.post_note(caller, &bots, None, body)?;
-        let states = bots.iter().map(|bot| Ok(format!("@{} ({})", bot.handle, self.presence(bot, caller.crew())?)));
+        let brief = |bot| self.presence(bot, caller.crew()).map(|presence| Presence { reason: None, ..presence });
+        let states = bots.iter().map(|bot| Ok(format!("@{} ({})", bot.handle, brief(bot)?)));
         let states = states.collect::<Result<Vec<_>>>()?.join(", ");
         Ok(Sent { id, task: None, summary: format!("Sent {id} to {}: {states}.", count(bots.len(), "bot")) })
     }

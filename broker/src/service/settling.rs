@@ -23,7 +23,7 @@ impl Work<'_> {
         let (me, id) = (caller.member(), task.id);
         if task.assignee != me.id {
             let assignee = self.db.member(task.assignee)?.handle;
-            refuse!("{id} is assigned to @{assignee}, and only they can complete it. Your own are listed by my_tasks.");
+            refuse!("{id} is assigned to @{assignee}, and only they can complete it.");
         }
         if !matches!(task.status, TaskStatus::Open | TaskStatus::Expired) {
             let summary = format!("{id} is already {}; nothing was changed or sent.", task.status);

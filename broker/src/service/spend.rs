@@ -49,7 +49,7 @@ fn share(usage: Usage, place: u64, shares: u64) -> Usage {
 }
 
 impl Work<'_> {
-    fn midnight(&self, days_ahead: i32) -> Time {
+    pub fn midnight(&self, days_ahead: i32) -> Time {
         day::start(self.now, days_ahead, TimeZone::system())
     }
 

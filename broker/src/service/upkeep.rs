@@ -37,7 +37,7 @@ impl Service {
     /// Does all that is due. Returns when more will be, and a bell for if that changes.
     pub async fn sweep(&self) -> Result<(Option<Time>, Bell)> {
         self.synced(|work| {
-            let next = [work.expire_overdue()?, work.end_holds()?].into_iter().flatten().min();
+            let next = [work.expire_overdue()?, work.end_holds()?, work.run_routines()?].into_iter().flatten().min();
             work.live.set_courier_wakes(next);
             Ok((next, work.live.bell(Topic::Courier)))
         })
@@ -69,7 +69,7 @@ impl Service {
             match last {
                 Some(last) if lines.is_empty() => {
                     work.db.set_notified(last)?;
-                    Ok(Step::WaitAtMost(work.live.bell(Topic::Owner), Duration::ZERO))
+                    Ok(Step::Again)
                 }
                 Some(_) => Ok(Step::Done((command, lines))),
                 None => Ok(Step::Wait(work.live.bell(Topic::Owner))),

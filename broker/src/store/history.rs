@@ -5,6 +5,7 @@ use crewline_shared::protocol::{LogLine, Page, TaskView};
 use rusqlite::{Params, Row};
 
 use super::columns::{Columns, plain, typed};
+use super::search::phrase;
 use super::{Read, Store};
 use crate::error::Result;
 use crate::model::{CrewId, Filter};
@@ -28,11 +29,12 @@ macro_rules! tasks {
 }
 
 macro_rules! lines {
-    ($($rest:expr),+) => {
+    ($messages:literal, $($rest:expr),+) => {
         concat!(
-            "SELECT m.id, sent, c.name, coalesce(s.handle, 'crewline'), r.handle, kind, task, body, state,
-                    failed_attempts, problem
-             FROM messages m CROSS JOIN deliveries d ON d.message = m.id CROSS JOIN crews c ON c.id = m.crew
+            "SELECT m.id, sent, c.name, coalesce(s.handle, 'crewline'), r.handle, kind, task, m.body, state,
+                    failed_attempts, problem FROM ",
+            $messages,
+            " CROSS JOIN deliveries d ON d.message = m.id CROSS JOIN crews c ON c.id = m.crew
              CROSS JOIN members r ON r.id = d.member LEFT JOIN members s ON s.id = sender ",
             $($rest),+
         )
@@ -117,24 +119,48 @@ impl Store {
         self.page(sql, (crew, after.0), task, size)
     }
 
+    /// A search needs the index to be up to date.
     pub fn log_page(&self, crew: Filter<CrewId>, search: Option<&str>, after: MessageId) -> Result<Page<LogLine>> {
-        let sql = lines!(
-            "WHERE m.id > ?2 AND (?1 IS NULL OR m.crew = ?1) AND (?3 IS NULL OR instr(lower(body), lower(?3)))
-             ORDER BY m.id"
-        );
-        self.page(sql, (crew, after.0, search), line, |line| line.body.len())
+        let (sql, text) = match search.and_then(phrase) {
+            Some(phrase) => (
+                lines!(
+                    "search f CROSS JOIN messages m ON m.id = f.rowid",
+                    "WHERE search MATCH ?3 AND f.rowid > ?2 AND (?1 IS NULL OR m.crew = ?1) ORDER BY f.rowid"
+                ),
+                Some(phrase),
+            ),
+            None => (
+                lines!(
+                    "messages m",
+                    "WHERE m.id > ?2 AND (?1 IS NULL OR m.crew = ?1) AND (?3 IS NULL OR instr(lower(body), lower(?3)))
+                     ORDER BY m.id"
+                ),
+                search.map(str::to_owned),
+            ),
+        };
+        self.page(sql, (crew, after.0, text), line, |line| line.body.len())
     }
 
     /// The place just before the newest `count` messages.
     pub fn before_last(&self, crew: Filter<CrewId>, search: Option<&str>, count: u32) -> Result<MessageId> {
-        let sql =
-            "SELECT id FROM messages WHERE (?1 IS NULL OR crew = ?1) AND (?3 IS NULL OR instr(lower(body), lower(?3)))
-                   ORDER BY id DESC LIMIT 1 OFFSET ?2";
-        Ok(self.first(sql, (crew, count, search), typed)?.unwrap_or(MessageId(0)))
+        let (sql, text) = match search.and_then(phrase) {
+            Some(phrase) => (
+                "SELECT f.rowid FROM search f CROSS JOIN messages m ON m.id = f.rowid
+                 WHERE search MATCH ?3 AND (?1 IS NULL OR crew = ?1) ORDER BY f.rowid DESC LIMIT 1 OFFSET ?2",
+                Some(phrase),
+            ),
+            None => (
+                "SELECT id FROM messages WHERE (?1 IS NULL OR crew = ?1) AND (?3 IS NULL OR instr(lower(body), lower(?3)))
+                 ORDER BY id DESC LIMIT 1 OFFSET ?2",
+                search.map(str::to_owned),
+            ),
+        };
+        Ok(self.first(sql, (crew, count, text), typed)?.unwrap_or(MessageId(0)))
     }
 
     pub fn inbox_page(&self, crew: Filter<CrewId>, after: MessageId) -> Result<Page<LogLine>> {
         let sql = lines!(
+            "messages m",
             "WHERE (m.id, d.member) IN (",
             inbox!(),
             ") AND m.id > ?2 AND (?1 IS NULL OR m.crew = ?1) ORDER BY m.id"

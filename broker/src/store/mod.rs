@@ -1,6 +1,7 @@
 //! All SQL. Nothing here decides anything; the service calls it inside a transaction.
 
 mod approvals;
+mod backup;
 mod bots;
 mod broker;
 mod calls;
@@ -11,14 +12,19 @@ mod history;
 mod members;
 mod messages;
 mod open;
+mod prune;
+mod routines;
+mod search;
 mod spend;
 mod tasks;
 
 use std::cell::Cell;
 
 pub use approvals::{Approval, ApprovalState};
+pub use backup::{back_up, check, restore};
 pub use deliveries::{Handed, Handover};
 pub use messages::NewMessage;
+pub use routines::Scheduled;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 pub use spend::SpendBy;
 
@@ -27,6 +33,8 @@ use crate::error::Result;
 pub struct Store {
     connection: Connection,
     durability: Cell<Durability>,
+    /// The file can shrink, once the open transaction has committed.
+    shrinking: Cell<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +57,12 @@ impl Store {
     }
 
     pub fn commit(&self) -> Result<()> {
-        self.run("COMMIT", []).map(drop)
+        self.run("COMMIT", [])?;
+        if self.shrinking.take() {
+            // A later checkpoint does it if a reader is in the way now.
+            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        }
+        Ok(())
     }
 
     pub fn roll_back(&self) {

@@ -6,37 +6,86 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 
-use super::{Durability, Store};
+use super::{Durability, Store, back_up};
 use crate::error::{Error, Result};
 
 /// A format's number is its place in this list. A released entry never changes.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001.sql")];
+/// "crew" in ASCII.
+const APPLICATION_ID: i32 = 0x6372_6577;
 
 /// Only another program can hold the lock, and everyone waits while the broker does.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, MIGRATIONS)
+    }
+
+    fn open_with(path: &Path, migrations: &[&str]) -> Result<Self> {
         let mut connection = Connection::open(path)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(200);
-        let format: usize = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        if format > MIGRATIONS.len() {
-            return Err(Error::Fault(format!(
-                "it has format {format}, from a newer crewline; this one reads up to format {}. Upgrade crewline",
-                MIGRATIONS.len()
-            )));
+        let format = format_of(&connection, migrations.len())?;
+        if format == 0 {
+            connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
         )?;
-        if format < MIGRATIONS.len() {
+        if format < migrations.len() {
+            if format > 0 {
+                let copy = path.with_file_name(format!("format-{format}.backup.db"));
+                // One that is there comes from an attempt that failed, and the database may have changed since.
+                let _ = std::fs::remove_file(&copy);
+                back_up(path, &copy)?;
+            }
             let transaction = connection.transaction()?;
-            MIGRATIONS[format..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
-            transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
+            migrations[format..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", migrations.len())?;
             transaction.commit()?;
         }
-        Ok(Self { connection, durability: Cell::new(Durability::Synced) })
+        Ok(Self { connection, durability: Cell::new(Durability::Synced), shrinking: Cell::new(false) })
+    }
+}
+
+/// 0 for an empty database. One that this version cannot read is refused before anything is written.
+fn format_of(connection: &Connection, newest: usize) -> Result<usize> {
+    let sql = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id";
+    match connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, u32>(2)?)))? {
+        (0, 0, 0) => Ok(0),
+        (format, APPLICATION_ID, _) if format <= newest => Ok(format),
+        (format, APPLICATION_ID, _) => Err(Error::Fault(format!(
+            "it has format {format}, from a newer crewline; this one reads up to format {newest}. Upgrade crewline"
+        ))),
+        _ => Err(Error::Fault("it is not a crewline database".into())),
+    }
+}
+
+pub(super) fn readable_format(connection: &Connection) -> Result<usize> {
+    format_of(connection, MIGRATIONS.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_migration_takes_a_backup_first_and_is_atomic() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("crewline.db");
+        Store::open(&path).unwrap().add_crew("a", "A").unwrap();
+        let with = |next| Store::open_with(&path, &[MIGRATIONS, &[next]].concat());
+        let names = |store: Store| store.crews().unwrap().into_iter().map(|crew| crew.name).collect::<Vec<_>>();
+
+        assert!(with("UPDATE crews SET name = 'half done'; SELECT nonsense").is_err());
+        assert_eq!(names(Store::open(&path).unwrap()), ["A"]);
+
+        assert_eq!(names(with("UPDATE crews SET name = 'B'").unwrap()), ["B"]);
+        let backup = path.with_file_name(format!("format-{}.backup.db", MIGRATIONS.len()));
+        assert_eq!(names(Store::open(&backup).unwrap()), ["A"]);
+        assert!(Store::open(&path).err().unwrap().to_string().contains("newer crewline"));
     }
 }

@@ -1,12 +1,14 @@
 //! What can be asked of the broker. Each request's comment names its reply.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BotChange, Config, CrewChange, Engine, Verdict};
+use super::{BotChange, Config, CrewChange, Engine, Routine, Verdict};
 use crate::ids::{CallId, MessageId, TaskId};
 use crate::mcp::ToolCall;
+use crate::time::Time;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -146,6 +148,20 @@ pub enum OwnerRequest {
     Config,
     /// `Config`.
     SetConfig(Config),
+    /// `RoutineView`. Without `replace`, a routine of this name is refused.
+    AddRoutine { routine: Routine, crew: Option<String>, replace: bool },
+    /// A list of `RoutineView`.
+    Routines { crew: Option<String> },
+    /// `RoutineView`.
+    RemoveRoutine { name: String, crew: Option<String> },
+    /// A list of `Finding`: the database, Claude Code and each bot, as the broker sees them.
+    Checkup,
+    /// The size of the copy in bytes. The path is absolute, and nothing may be there yet.
+    Backup(PathBuf),
+    /// `Pruned`: settled history from before this time.
+    Prune { before: Time, dry_run: bool },
+    /// The bot's `BotSettings` with nothing left out, to compare with a file's.
+    BotSettings(BotRef),
     /// A number that differs from this one, once anything has changed. Start with 0.
     Changed(u64),
 }

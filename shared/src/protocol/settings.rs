@@ -83,3 +83,15 @@ pub struct BotChange {
     pub worktree_of: Option<PathBuf>,
     pub setup: Option<String>,
 }
+
+/// A task that the owner gives a bot on a schedule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Routine {
+    pub name: String,
+    pub bot: String,
+    pub cron: String,
+    /// An IANA name. When adding, none means the broker's own zone.
+    pub zone: Option<String>,
+    pub body: String,
+    pub deadline: Duration,
+}

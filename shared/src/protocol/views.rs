@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::BotSettings;
+use super::{BotSettings, Routine};
 use crate::ids::{MessageId, Secret, TaskId};
 use crate::time::Time;
 
@@ -255,4 +255,30 @@ pub struct TaskDiff {
     /// Absent while the task is open: the diff then ends at the worktree's files.
     pub commit: Option<String>,
     pub diff: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RoutineView {
+    #[serde(flatten)]
+    pub routine: Routine,
+    pub crew: String,
+    pub next_run: Option<Time>,
+    pub last_task: Option<TaskId>,
+}
+
+/// The outcome of one of `doctor`'s checks.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub check: String,
+    pub ok: bool,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pruned {
+    pub messages: u64,
+    pub tasks: u64,
+    /// How much smaller the database became; 0 in a dry run.
+    pub freed_bytes: u64,
 }

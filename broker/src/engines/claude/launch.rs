@@ -1,5 +1,7 @@
 //! Claude Code's command line and generated files, for a headless bot and for one in a terminal.
 
+use std::path::PathBuf;
+
 use crewline_settings::{Surroundings, mcp_config, rules, settings};
 use crewline_shared::home::Home;
 use crewline_shared::protocol::Launch;
@@ -11,6 +13,7 @@ use crate::daemon::write_private;
 use crate::engines::process::{self, STARTED_IN, THIS_PROGRAM};
 use crate::error::{Error, Result};
 use crate::folders;
+use crate::model::Bot;
 use crate::service::{ClaudeStart, Generation};
 
 /// `conversation` is the bot's own, or else the id for a new one.
@@ -36,10 +39,14 @@ pub fn in_terminal(home: &Home, generation: &Generation, start: &ClaudeStart) ->
     Ok(launch)
 }
 
+pub fn program(bot: &Bot) -> Result<PathBuf> {
+    process::find(&vars::get(vars::CLAUDE).unwrap_or("claude".into()), bot, &STARTED_IN)
+        .map_err(|missing| Error::Refused(format!("{missing}. Install Claude Code, or set {}.", vars::CLAUDE)))
+}
+
 fn common(home: &Home, generation: &Generation, start: &ClaudeStart, terminal: bool) -> Result<Launch> {
     let bot = &start.bot;
-    let program = process::find(&vars::get(vars::CLAUDE).unwrap_or("claude".into()), bot, &STARTED_IN)
-        .map_err(|missing| Error::Refused(format!("{missing}. Install Claude Code, or set {}.", vars::CLAUDE)))?;
+    let program = program(bot)?;
     let folder = folders::private_to(home, start.id);
     std::fs::create_dir_all(&folder)?;
     let write = |name: &str, text: String| -> Result<String> {

@@ -3,9 +3,11 @@
 CREATE TABLE broker (
     config TEXT NOT NULL,
     -- The owner's mail up to this message has been passed to the notify command.
-    notified INTEGER NOT NULL
+    notified INTEGER NOT NULL,
+    -- Messages up to this one are in `search`.
+    indexed INTEGER NOT NULL
 ) STRICT;
-INSERT INTO broker VALUES ('{}', 0);
+INSERT INTO broker VALUES ('{}', 0, 0);
 
 CREATE TABLE crews (
     id INTEGER PRIMARY KEY,
@@ -68,6 +70,9 @@ CREATE TABLE messages (
     sent INTEGER NOT NULL,
     body TEXT NOT NULL
 ) STRICT;
+
+-- Filled when the owner searches, so that no send pays for it. Trigrams find any text, in any script.
+CREATE VIRTUAL TABLE search USING fts5 (body, content = '', columnsize = 0, tokenize = 'trigram');
 
 CREATE TABLE deliveries (
     message INTEGER NOT NULL,
@@ -138,6 +143,17 @@ CREATE TABLE approvals (
     reason TEXT
 ) STRICT;
 CREATE INDEX approvals_by_member ON approvals (member) WHERE state != 'closed';
+
+CREATE TABLE routines (
+    crew INTEGER NOT NULL,
+    handle TEXT NOT NULL,
+    member INTEGER NOT NULL,
+    routine TEXT NOT NULL,
+    next_run INTEGER,
+    last_task INTEGER,
+    PRIMARY KEY (crew, handle)
+) STRICT;
+CREATE INDEX routines_by_time ON routines (next_run);
 
 CREATE TABLE spend (
     time INTEGER NOT NULL,

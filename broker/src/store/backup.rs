@@ -1,0 +1,56 @@
+//! Whole-file work, each on a connection of its own, so that the broker goes on meanwhile.
+
+use std::fs::File;
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::columns::plain;
+use super::open::readable_format;
+use crate::error::{Error, Result};
+
+fn read(path: &Path) -> Result<Connection> {
+    Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+}
+
+/// Writes a consistent copy, private to the owner, whole or not at all. Returns its size.
+pub fn back_up(database: &Path, to: &Path) -> Result<u64> {
+    let folder = to.parent().unwrap_or(to);
+    let copy = tempfile::NamedTempFile::new_in(folder)?;
+    read(database)?.execute("VACUUM INTO ?", [copy.path().to_string_lossy()])?;
+    copy.as_file().sync_all()?;
+    let size = copy.persist_noclobber(to).map_err(|error| error.error)?.metadata()?.len();
+    File::open(folder)?.sync_all()?;
+    Ok(size)
+}
+
+/// Reads every page.
+pub fn check(database: &Path) -> Result<()> {
+    let connection = read(database)?;
+    if readable_format(&connection)? == 0 {
+        return Err(Error::Fault("it is empty".into()));
+    }
+    match connection.query_row("PRAGMA integrity_check(1)", [], plain::<String>)? {
+        verdict if verdict == "ok" => Ok(()),
+        verdict => Err(Error::Fault(format!("it is damaged: {}", verdict.replace('\n', " ")))),
+    }
+}
+
+/// Makes `staged` from a backup. Where `current` can still be read its tokens stand, so that none that was revoked comes back.
+pub fn restore(backup: &Path, staged: &Path, current: &Path) -> Result<()> {
+    back_up(backup, staged)?;
+    let tokens = read(current).and_then(|current| {
+        let sql = "SELECT c.handle, m.handle, token_hash FROM members m JOIN crews c ON c.id = crew ORDER BY m.id";
+        let mut rows = current.prepare(sql)?;
+        let tokens = rows.query_map([], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        Ok(tokens.collect::<rusqlite::Result<Vec<(String, String, Option<Vec<u8>>)>>>()?)
+    });
+    let mut staged = Connection::open(staged)?;
+    let transaction = staged.transaction()?;
+    for token in tokens.unwrap_or_default() {
+        let sql = "UPDATE members SET token_hash = ?3 WHERE handle = ?2 AND NOT removed
+                   AND crew = (SELECT id FROM crews WHERE handle = ?1 AND NOT removed)";
+        transaction.execute(sql, token)?;
+    }
+    Ok(transaction.commit()?)
+}
