@@ -18,3 +18,19 @@ bench *arguments:
 demo *arguments:
     cargo build --quiet
     cargo run --quiet -- demo {{ arguments }}
+
+# Measure crewline and its peers side by side
+bench-peers *arguments:
+    cargo bench --bench peers -- {{ arguments }}
+
+# Run five Claude Code bots on the scripted model through kills and outages; takes a number of minutes
+soak minutes="30":
+    SOAK_MINUTES={{ minutes }} cargo test --test soak -- --nocapture
+
+# The long runs: 1,000 kills, many model histories, fuzzing
+torture:
+    bash tests/proofs/torture.sh
+
+# Build a tarball and a .deb under target/dist
+dist:
+    bash packaging/dist.sh

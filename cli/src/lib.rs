@@ -3,6 +3,7 @@
 mod client_configs;
 mod commands;
 mod context;
+mod crew_file;
 mod exit;
 mod input;
 mod output;

@@ -6,6 +6,7 @@ mod completions;
 mod crew;
 mod demo;
 mod inbox;
+mod init;
 mod log;
 mod man;
 mod retry;
@@ -16,6 +17,7 @@ mod status;
 mod stop;
 mod task;
 mod tasks;
+mod up;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -27,6 +29,8 @@ use crate::context::{Context, Options};
 #[derive(clap::Subcommand)]
 pub enum Command {
     Demo(demo::Args),
+    Init(init::Args),
+    Up(up::Args),
     Ask(ask::Args),
     Send(send::Args),
     Inbox(inbox::Args),
@@ -61,6 +65,8 @@ impl Command {
     pub fn run(self, options: Options) -> Result<ExitCode> {
         match self {
             Self::Demo(args) => block_on(args.run(options)),
+            Self::Init(args) => as_client(options, |context| args.run(context)),
+            Self::Up(args) => as_client(options, |context| args.run(context)),
             Self::Ask(args) => as_client(options, |context| args.run(context)),
             Self::Send(args) => as_client(options, |context| args.run(context)),
             Self::Inbox(args) => as_client(options, |context| args.run(context)),
