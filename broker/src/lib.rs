@@ -9,11 +9,16 @@ mod daemon;
 mod engines;
 mod error;
 mod folders;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod logging;
 mod model;
 mod notifier;
+#[cfg(test)]
+mod proofs;
 mod restore;
 mod rules;
+pub mod rules_api;
 mod secrets;
 mod service;
 mod socket;

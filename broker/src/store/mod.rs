@@ -12,6 +12,8 @@ mod history;
 mod members;
 mod messages;
 mod open;
+#[cfg(test)]
+mod plans;
 mod prune;
 mod routines;
 mod search;

@@ -1,0 +1,1 @@
+//! The model test and the property tests.

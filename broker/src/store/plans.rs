@@ -1,0 +1,1 @@
+//! Keeps table scans out of the everyday statements.
