@@ -34,6 +34,7 @@ pub struct Crew {
     pub paused_since: Option<Time>,
     /// The end of the day on which the cap was reached.
     pub capped_until: Option<Time>,
+    pub specs: bool,
 }
 
 /// A bot, or the owner as seen from one crew.

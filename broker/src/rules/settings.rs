@@ -22,6 +22,8 @@ pub fn changed(mut bot: Bot, engine: Engine, change: BotChange) -> Result<Bot> {
         env: change.env.unwrap_or(old.env),
         repo_hooks: change.repo_hooks.unwrap_or(old.repo_hooks),
         setup: text(change.setup, old.setup),
+        propose: change.propose.unwrap_or(old.propose),
+        comment: change.comment.unwrap_or(old.comment),
         ..old
     };
     check(&bot, engine).map(|()| bot)
@@ -34,7 +36,8 @@ fn check(Bot { program, settings, .. }: &Bot, engine: Engine) -> Result<()> {
         _ => {}
     }
     let (env, setup) = (settings.env.clone(), settings.setup.clone());
-    let common = BotSettings { worktree: settings.worktree.clone(), ..BotSettings::default() };
+    let (worktree, propose, comment) = (settings.worktree.clone(), settings.propose, settings.comment);
+    let common = BotSettings { worktree, propose, comment, ..BotSettings::default() };
     if engine == Engine::External && *settings != common {
         refuse!(
             "You run an external bot's client yourself, so its model, rules, environment and set-up are set there."

@@ -1,7 +1,7 @@
 //! Adding, changing, pausing and removing crews.
 
 use crewline_shared::ids::CallId;
-use crewline_shared::protocol::{BotState, CrewChange, CrewView};
+use crewline_shared::protocol::{BotState, CrewChange, CrewView, Engine};
 
 use super::Service;
 use super::auth::Owner;
@@ -56,6 +56,15 @@ impl Work<'_> {
             crew.daily_cap_usd = cap;
             crew.capped_until = self.cap_end(&crew)?;
         }
+        if let Some(specs) = change.specs.filter(|&specs| specs != crew.specs) {
+            crew.specs = specs;
+            // Claude Code lists its tools once, so a running bot starts again.
+            for bot in self.db.bots(Filter::Only(crew.id))? {
+                if bot.engine == Some(Engine::Claude) && !bot.in_terminal {
+                    self.db.set_token(bot.id, None)?;
+                }
+            }
+        }
         match change.paused {
             Some(true) => crew.paused_since = crew.paused_since.or(Some(self.now)),
             Some(false) => self.resume(&mut crew)?,
@@ -99,6 +108,7 @@ impl Work<'_> {
             sends_per_minute: crew.sends_per_minute,
             daily_cap_usd: crew.daily_cap_usd,
             spent_today_usd: self.spent_today(crew)?,
+            specs: crew.specs,
             paused: crew.paused_since.is_some(),
             bots: self.db.bots(Filter::Only(crew.id))?.into_iter().map(|bot| bot.handle).collect(),
         })

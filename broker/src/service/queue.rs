@@ -26,7 +26,7 @@ const FORGET_EVERY: u8 = 128;
 
 /// Answers the job's caller, given how the commit went.
 type Finish = Box<dyn FnOnce(&Result<()>) + Send>;
-/// Given an error, it runs nothing. Its own error is a fault that spoils the transaction.
+/// Given an error, it runs nothing. Its own error is a fault.
 type Run = Box<dyn FnOnce(Result<&Work>) -> (Result<()>, Finish) + Send>;
 
 pub struct Job {
@@ -151,8 +151,14 @@ fn run_group(db: &Store, shared: &Shared, group: &mut Vec<Job>) {
     let mut health = db.begin(if synced { Durability::Synced } else { Durability::Unsynced });
     let mut finishes = Vec::with_capacity(group.len());
     for job in group.drain(..) {
-        let finish;
-        (health, finish) = (job.run)(health.map(|()| &work));
+        let before = db.changes();
+        let (outcome, finish) = (job.run)(health.clone().map(|()| &work));
+        // A job that failed before it wrote anything need not fail the others.
+        if db.changes() != before || !db.in_transaction() {
+            health = health.and(outcome);
+        } else if let (Ok(()), Err(fault)) = (&health, outcome) {
+            tracing::error!("{fault}");
+        }
         finishes.push(finish);
     }
     let committed = health.and_then(|()| db.commit());

@@ -8,8 +8,8 @@ use crate::model::{Crew, CrewId};
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT id, name, max_hops, note_budget, sends_per_minute, daily_cap_usd, paused_since, capped_until
-             FROM crews ",
+            "SELECT id, name, max_hops, note_budget, sends_per_minute, daily_cap_usd, paused_since, capped_until,
+             specs FROM crews ",
             $rest
         )
     };
@@ -26,6 +26,7 @@ fn crew(row: &Row) -> Read<Crew> {
         daily_cap_usd: next.plain()?,
         paused_since: next.typed()?,
         capped_until: next.typed()?,
+        specs: next.plain()?,
     })
 }
 
@@ -48,10 +49,18 @@ impl Store {
 
     pub fn save_crew(&self, crew: &Crew) -> Result<()> {
         let sql = "UPDATE crews SET max_hops = ?, note_budget = ?, sends_per_minute = ?, daily_cap_usd = ?,
-                   paused_since = ?, capped_until = ? WHERE id = ?";
+                   paused_since = ?, capped_until = ?, specs = ? WHERE id = ?";
         let (paused, capped) = (crew.paused_since.map(|time| time.0), crew.capped_until.map(|time| time.0));
-        let row =
-            (crew.max_hops, crew.note_budget, crew.sends_per_minute, crew.daily_cap_usd, paused, capped, crew.id.0);
+        let row = (
+            crew.max_hops,
+            crew.note_budget,
+            crew.sends_per_minute,
+            crew.daily_cap_usd,
+            paused,
+            capped,
+            crew.specs,
+            crew.id.0,
+        );
         self.run(sql, row).map(drop)
     }
 

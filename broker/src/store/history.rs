@@ -172,11 +172,11 @@ impl Store {
         self.one(concat!("SELECT count(*) FROM (", inbox!(), ")"), [], plain)
     }
 
-    /// An approval stays unread until it is answered.
+    /// An approval or a proposal stays unread until it is answered.
     pub fn mark_read(&self, message: MessageId) -> Result<()> {
         let sql = "UPDATE deliveries SET state = 'received' WHERE message = ?1 AND state = 'waiting'
                    AND (SELECT engine FROM members WHERE id = member) IS NULL
-                   AND (SELECT kind FROM messages WHERE id = ?1) != 'approval'";
+                   AND (SELECT kind FROM messages WHERE id = ?1) NOT IN ('approval', 'proposal')";
         self.run(sql, [message.0]).map(drop)
     }
 

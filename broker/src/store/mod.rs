@@ -67,8 +67,13 @@ impl Store {
         Ok(())
     }
 
+    /// SQLite ends a transaction by itself on some errors.
+    pub fn in_transaction(&self) -> bool {
+        !self.connection.is_autocommit()
+    }
+
     pub fn roll_back(&self) {
-        if !self.connection.is_autocommit() {
+        if self.in_transaction() {
             let _ = self.run("ROLLBACK", []);
         }
     }

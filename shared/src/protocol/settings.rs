@@ -35,9 +35,10 @@ pub struct CrewChange {
     pub sends_per_minute: Option<u32>,
     pub daily_cap_usd: Option<f64>,
     pub paused: Option<bool>,
+    pub specs: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BotSettings {
     pub model: Option<String>,
@@ -56,6 +57,29 @@ pub struct BotSettings {
     pub worktree: Option<Worktree>,
     /// A shell command that is run once in the bot's folder, before its first work.
     pub setup: Option<String>,
+    /// It may propose changes to its crew's specs.
+    pub propose: bool,
+    /// It may read and answer the owner's comments on proposals.
+    pub comment: bool,
+}
+
+impl Default for BotSettings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            instructions: None,
+            allow: Vec::new(),
+            deny: Vec::new(),
+            grants: Vec::new(),
+            mcp_servers: BTreeMap::new(),
+            env: BTreeMap::new(),
+            repo_hooks: false,
+            worktree: None,
+            setup: None,
+            propose: true,
+            comment: true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +106,8 @@ pub struct BotChange {
     /// The bot gets its own worktree of the repository that holds this path.
     pub worktree_of: Option<PathBuf>,
     pub setup: Option<String>,
+    pub propose: Option<bool>,
+    pub comment: Option<bool>,
 }
 
 /// A task that the owner gives a bot on a schedule.

@@ -22,7 +22,7 @@ macro_rules! words {
 }
 
 words!(Engine { Claude, External, Command });
-words!(MessageKind { Note, Task, Result, Notice, Approval });
+words!(MessageKind { Note, Task, Result, Notice, Approval, Proposal });
 words!(DeliveryState { Waiting, Handed, Received, Dead });
 words!(TaskStatus { Open, Done, Failed, Expired, Cancelled });
 words!(
@@ -99,6 +99,7 @@ pub struct CrewView {
     pub daily_cap_usd: f64,
     pub spent_today_usd: f64,
     pub paused: bool,
+    pub specs: bool,
     pub bots: Vec<String>,
 }
 

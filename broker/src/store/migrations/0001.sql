@@ -19,6 +19,7 @@ CREATE TABLE crews (
     daily_cap_usd REAL NOT NULL DEFAULT 50,
     paused_since INTEGER,
     capped_until INTEGER,
+    specs INTEGER NOT NULL DEFAULT 0,
     removed INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE UNIQUE INDEX crews_by_handle ON crews (handle) WHERE NOT removed;
@@ -169,6 +170,60 @@ CREATE TABLE spend (
 ) STRICT;
 CREATE INDEX spend_by_time ON spend (crew, time);
 CREATE INDEX spend_by_task ON spend (task) WHERE task IS NOT NULL;
+
+-- Specs. Git holds the text; these tables alone say what is approved, and the repository's refs follow them.
+CREATE TABLE spec_commits (
+    -- A crew's last is its approved head.
+    place INTEGER PRIMARY KEY,
+    crew INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    UNIQUE (crew, id)
+) STRICT;
+CREATE INDEX spec_commits_by_crew ON spec_commits (crew, place);
+
+-- Proposals to these paths merge by themselves.
+CREATE TABLE spec_policies (crew INTEGER PRIMARY KEY, patterns TEXT NOT NULL) STRICT;
+
+-- The text that each bot last knew, which its next proposal is taken to start from. Null: no such document.
+CREATE TABLE spec_reads (
+    member INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    blob TEXT,
+    PRIMARY KEY (member, path)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE spec_proposals (
+    id INTEGER PRIMARY KEY,
+    crew INTEGER NOT NULL,
+    author INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    summary TEXT NOT NULL,
+    status TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    -- The latest revision, the text as its author sent it, and the revision that the owner was last shown.
+    tip TEXT NOT NULL,
+    authored TEXT NOT NULL,
+    seen TEXT,
+    -- Shows it in the owner's inbox.
+    message INTEGER NOT NULL,
+    created INTEGER NOT NULL
+) STRICT;
+CREATE INDEX spec_proposals_unsettled ON spec_proposals (crew) WHERE status IN ('open', 'conflicted');
+
+CREATE TABLE spec_threads (
+    id INTEGER PRIMARY KEY,
+    proposal INTEGER NOT NULL,
+    -- The revision that it was opened on, and the lines there, counted from 1.
+    tip TEXT NOT NULL,
+    first_line INTEGER NOT NULL,
+    last_line INTEGER NOT NULL,
+    resolved INTEGER NOT NULL DEFAULT 0,
+    created INTEGER NOT NULL
+) STRICT;
+CREATE INDEX spec_threads_by_proposal ON spec_threads (proposal);
+
+CREATE TABLE spec_comments (thread INTEGER NOT NULL, author INTEGER NOT NULL, time INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
+CREATE INDEX spec_comments_by_thread ON spec_comments (thread);
 
 -- The answers to recent calls, so that a repeated call takes effect once.
 CREATE TABLE calls (
