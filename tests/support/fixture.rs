@@ -10,8 +10,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
-    Era, Model, Outcome, RawSocket, Running, Shim, claude_code, eventually, excerpt, files_under, items_of, processes,
-    text_of,
+    Era, Model, Outcome, Pty, RawSocket, Running, Shim, claude_code, eventually, excerpt, files_under, items_of,
+    processes, text_of,
 };
 
 pub const CREWLINE: &str = env!("CARGO_BIN_EXE_crewline");
@@ -116,6 +116,10 @@ impl Fixture {
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
         Running::start(&mut self.command(arguments))
+    }
+
+    pub fn in_terminal(&self, arguments: &[&str], rows: u16, columns: u16) -> Pty {
+        Pty::start(&self.command(arguments), rows, columns)
     }
 
     #[track_caller]

@@ -10,6 +10,7 @@ mod lines;
 mod mcp;
 mod model;
 pub mod processes;
+mod pty;
 mod run;
 mod socket;
 
@@ -18,5 +19,6 @@ pub use claude::claude_code;
 pub use fixture::{CREW, CREWLINE, Fixture, SHIM, outlast};
 pub use mcp::{Era, Shim, ToolResult};
 pub use model::{Gate, Model, Reply, Request};
+pub use pty::Pty;
 pub use run::{Outcome, Running};
 pub use socket::RawSocket;
