@@ -110,7 +110,7 @@ fn a_bots_text_never_drives_the_terminal() {
             assert!(!shown.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{command} {flags}: {shown:?}");
         }
     }
-    assert_eq!(fixture.ok(&["task", "wait", &task]), HOSTILE, "a pipe gets the result byte for byte");
+    assert_eq!(fixture.ok(&["task", "wait", &task]), format!("{HOSTILE}\n"), "a pipe gets the result as it is");
     assert_eq!(fixture.task(&task)["result"], HOSTILE);
 }
 
@@ -163,8 +163,8 @@ fn a_deadline_is_read_as_people_type_it() {
 fn text_arrives_as_it_was_meant() {
     let fixture = crew();
     fixture.add_script("echo", "cat");
-    assert_eq!(fixture.run_with_input(&["ask", "@echo", "-"], "\u{feff}héllo").ok(), "héllo");
-    assert_eq!(fixture.ok(&["ask", "@echo", "- a list item"]), "- a list item");
+    assert_eq!(fixture.run_with_input(&["ask", "@echo", "-"], "\u{feff}héllo").ok(), "héllo\n");
+    assert_eq!(fixture.ok(&["ask", "@echo", "- a list item"]), "- a list item\n");
     let binary = Running::with_input(&mut fixture.command(&["send", "@echo", "-"]), b"\x89PNG").finish();
     assert_says(&binary.failed(), &["not UTF-8"]);
     assert_says(&fixture.run_with_input(&["send", "@echo", "-"], &"x".repeat(3 << 20)).failed(), &["256 KiB"]);
@@ -184,7 +184,7 @@ fn ctrl_c_leaves_the_task_running_and_says_how_to_come_back() {
 
     fixture.run_as(&token, &["task", "complete", &task, "thought"]).ok();
     assert_eq!(fixture.json(&["inbox", "--keep"])[0]["task"], task);
-    assert_eq!(fixture.ok(&["task", "wait", &task[..9]]), "thought");
+    assert_eq!(fixture.ok(&["task", "wait", &task[..9]]), "thought\n");
     assert_eq!(fixture.inbox(), Vec::<Value>::new(), "a result that was shown no longer waits");
 }
 

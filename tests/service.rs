@@ -60,7 +60,7 @@ fn the_service_takes_over_a_running_broker_and_its_bots_find_the_owners_tools() 
     assert_eq!((&status["installed"], &status["running"]), (&true.into(), &true.into()));
     let broker = fixture.broker_pid();
     assert_eq!(status["pid"], broker);
-    assert_eq!(fixture.ok(&["ask", "@user", "go"]), "found");
+    assert_eq!(fixture.ok(&["ask", "@user", "go"]), "found\n");
 
     assert_eq!(fixture.json(&["service", "uninstall"])["installed"], false);
     assert!(!unit_file(&fixture).exists());

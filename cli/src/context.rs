@@ -1,10 +1,11 @@
 //! What every command that talks to the broker is given.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use crewline_shared::client::{Client, Endpoint, Identity};
 use crewline_shared::ids::MessageId;
-use crewline_shared::protocol::{BotRef, Failure, LogLine, MemberRequest, OwnerRequest, Page, TaskView};
+use crewline_shared::protocol::{BotRef, BotView, Failure, LogLine, MemberRequest, OwnerRequest, Page, TaskView};
 use serde::Serialize;
+use serde::de::IgnoredAny;
 
 use crate::output::{self, Screen};
 
@@ -51,6 +52,14 @@ impl Context {
 
     pub fn bot(&self, handle: String) -> BotRef {
         BotRef { handle, crew: self.crew() }
+    }
+
+    pub async fn find_bot(&self, handle: String) -> Result<BotView> {
+        // The broker refuses a handle that is unknown or ambiguous, and suggests another.
+        self.client.owner::<IgnoredAny>(OwnerRequest::BotSettings(self.bot(handle.clone()))).await?;
+        let bots: Vec<BotView> = self.client.owner(OwnerRequest::Bots { crew: self.crew() }).await?;
+        let handle = crewline_broker::rules_api::handle(&handle);
+        bots.into_iter().find(|bot| bot.handle == handle).with_context(|| format!("There is no bot @{handle}."))
     }
 
     pub async fn tasks(&self, all: bool) -> Result<Vec<TaskView>, Failure> {

@@ -1,6 +1,7 @@
 //! Arguments as people type them.
 
-use std::io::Read;
+use std::io::{IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -37,6 +38,25 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     // In lower case `30M` is minutes, not months.
     let text = text.to_lowercase().replace(", ", " ").replace(" and ", " ");
     humantime::parse_duration(text.trim()).map_err(|_| "give a number and a unit, such as 90m, 1h30m or '2 hours'")
+}
+
+/// A shell leaves the `~` of `--dir=~/site` as it is.
+pub fn absolute(path: &Path) -> Result<PathBuf> {
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    std::path::absolute(in_home.as_deref().unwrap_or(path)).with_context(|| format!("cannot find {}", path.display()))
+}
+
+/// Fails unless a person at a terminal says yes.
+pub fn confirm(question: &str) -> Result<()> {
+    ensure!(
+        std::io::stdin().is_terminal(),
+        "There is no terminal to ask at, so nothing was changed. To agree, add --yes."
+    );
+    write!(std::io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "Nothing was changed.");
+    Ok(())
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod crew_file;
 mod exit;
 mod input;
 mod output;
+mod pending;
 mod render;
 mod text;
 mod waiting;

@@ -44,6 +44,15 @@ impl Screen {
         lines.fold(screen, Self::line)
     }
 
+    /// Labels and their values, in two columns. One without a value is left out.
+    pub fn fields<'a>(self, fields: impl IntoIterator<Item = (&'a str, String)>) -> Self {
+        let fields: Vec<_> = fields.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+        fields.iter().fold(self, |screen, (label, value)| {
+            screen.line(format!("{label:width$}  {}", value.trim_end().replace('\n', "\\n")))
+        })
+    }
+
     fn styled(mut self, style: Style, line: &str) -> Self {
         self.0 += &format!("{style}{}{style:#}\n", text::visible(line));
         self
@@ -64,9 +73,13 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     bytes((text::visible_json(&serde_json::to_string(value)?) + "\n").as_bytes())
 }
 
-/// A task's result: safe on a terminal, and byte for byte anywhere else.
+/// A task's result or diff: safe on a terminal, and anywhere else as it is, with its last line ended.
 pub fn result(result: &str) -> Result<()> {
-    if is_terminal() { line(result.trim_end()).print() } else { bytes(result.as_bytes()) }
+    if is_terminal() {
+        return line(result.trim_end()).print();
+    }
+    let ending = if result.is_empty() || result.ends_with('\n') { "" } else { "\n" };
+    bytes([result, ending].concat().as_bytes())
 }
 
 pub fn bytes(bytes: &[u8]) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The broker's views as people read them, where several commands show the same one.
 
-use crewline_shared::protocol::{BotView, DeliveryState, LogLine, TaskStatus, TaskView};
+use crewline_shared::protocol::{BotView, CrewView, DeliveryState, LogLine, TaskStatus, TaskView};
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -35,10 +35,33 @@ pub fn task_state(task: &TaskView) -> String {
     }
 }
 
+/// Where an assignee with a worktree left its work.
+pub fn work(task: &TaskView) -> Option<String> {
+    let commit = task.commit.as_deref()?;
+    Some(format!("{} at {}", task.branch.as_deref()?, commit.get(..12).unwrap_or(commit)))
+}
+
+/// Today's spend against the cap.
+pub fn spend(crew: &CrewView) -> String {
+    let spent = text::dollars(crew.spent_today_usd);
+    match crew.daily_cap_usd {
+        0.0 => format!("{spent} today, no cap"),
+        cap => format!("{spent} of {} today", text::dollars(cap)),
+    }
+}
+
+/// Why the broker took a message back. That is no failure to deliver it.
+pub fn withdrawal(line: &LogLine) -> Option<&str> {
+    Some(line.problem.as_deref()?.strip_prefix("withdrawn")?.trim_start_matches([':', ' ']))
+}
+
 pub fn message(screen: Screen, line: &LogLine) -> Screen {
     let LogLine { id, crew, from, to, kind, delivery, .. } = line;
     let task = line.task.map(|task| format!(" {task}")).unwrap_or_default();
     let mut heading = format!("{} @{from} → @{to} · {crew} · {kind}{task} · {id}", local_time(line.time));
+    if let Some(why) = withdrawal(line) {
+        return screen.heading(format!("{heading} · withdrawn ({})", text::one_line(why))).body(&line.body);
+    }
     if *delivery != DeliveryState::Received {
         heading += &format!(" · {delivery}");
     }

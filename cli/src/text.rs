@@ -57,6 +57,20 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// In cents, but a small amount does not read as nothing.
+pub fn dollars(amount: f64) -> String {
+    let places = if amount > 0.0 && amount < 0.01 { 4 } else { 2 };
+    // An empty sum is -0.0.
+    format!("${:.places$}", amount.abs())
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1024)),
+        _ => format!("{:.1} MiB", bytes as f64 / f64::from(0x10_0000)),
+    }
+}
+
 pub fn handles(handles: &[String]) -> String {
     handles.iter().map(|handle| format!("@{handle}")).collect::<Vec<_>>().join(" ")
 }

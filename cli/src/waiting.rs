@@ -38,6 +38,9 @@ pub async fn wait(context: &Context, id: TaskId, opening: &str, since: Option<Me
         Some(result) => output::result(result),
         None => Ok(()),
     };
+    if let Some(work) = render::work(&task) {
+        output::remark(&format!("The work is on branch {work}. To see it: crewline task diff {id}"));
+    }
     // A result that nobody saw stays in the inbox, as does one whose receipt is lost.
     if printed.is_ok() {
         let _ = context.client.member::<IgnoredAny>(MemberRequest::ResultRead(id)).await;
@@ -47,10 +50,6 @@ pub async fn wait(context: &Context, id: TaskId, opening: &str, since: Option<Me
         TaskStatus::Cancelled => "was cancelled".to_owned(),
         status => status.to_string(),
     };
-    // Where stdout and stderr share a file, our line must not run on from the result's last.
-    if !context.options.json && !output::is_terminal() && task.result.is_some_and(|result| !result.ends_with('\n')) {
-        output::remark("");
-    }
     Err(Ending::TaskNotDone(format!("Task {id} for @{} {ending}.", task.to)).into())
 }
 

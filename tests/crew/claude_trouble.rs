@@ -46,7 +46,7 @@ fn work_goes_on_by_itself_once_the_usage_limit_resets() {
     let model = failing_once(|| usage_limit_for(3));
     let fx = on_a_subscription(&model).with_crew(&[]);
     fx.add_claude("bot");
-    assert_eq!(fx.ok(&["ask", "@bot", "A job."]), "Got there.");
+    assert_eq!(fx.ok(&["ask", "@bot", "A job."]), "Got there.\n");
     assert_eq!(fx.await_delivery("A job.", "received")["failed_attempts"], 0);
 }
 
@@ -56,7 +56,7 @@ fn work_goes_on_by_itself_after_an_error_of_the_models_service() {
     let fx = Fixture::new().on_model(&model).with_crew(&[]);
     fx.add_claude("bot");
     let job = "A long brief. ".repeat(100) + "Its last line.";
-    assert_eq!(fx.ok(&["ask", "@bot", &job]), "Got there.");
+    assert_eq!(fx.ok(&["ask", "@bot", &job]), "Got there.\n");
     let conversation = model.requests().pop().unwrap().conversation;
     assert_eq!(conversation.matches("Its last line.").count(), 1, "the brief is paid for once");
 }

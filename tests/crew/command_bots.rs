@@ -19,8 +19,8 @@ fn stdin_is_the_task_and_stdout_is_the_result() {
     let fx = Fixture::new().with_crew(&[]);
     fx.add_script("adder", "read a b; echo noise >&2; echo $((a + b))");
     fx.add_bot("shouter", &["--engine", "command", "--", "tr", "a-z", "A-Z"]);
-    assert_eq!(fx.ok(&["ask", "@adder", "17 25"]), "42");
-    assert_eq!(fx.ok(&["ask", "@shouter", "$(hush) `now`; 'x'"]), "$(HUSH) `NOW`; 'X'");
+    assert_eq!(fx.ok(&["ask", "@adder", "17 25"]), "42\n");
+    assert_eq!(fx.ok(&["ask", "@shouter", "$(hush) `now`; 'x'"]), "$(HUSH) `NOW`; 'X'\n");
     fx.await_delivery("17 25", "received");
 }
 
@@ -48,7 +48,7 @@ fn a_program_can_hand_work_on_as_its_bot() {
     let fx = Fixture::new().with_crew(&[]);
     fx.add_script("adder", "read a b; echo $((a + b))");
     fx.add_bot("lead", &["--engine", "command", "--", CREWLINE, "ask", "@adder", "-"]);
-    assert_eq!(fx.ok(&["ask", "@lead", "17 25"]), "42");
+    assert_eq!(fx.ok(&["ask", "@lead", "17 25"]), "42\n");
     let tasks = fx.tasks();
     assert_eq!(tasks.len(), 2);
     assert_eq!(

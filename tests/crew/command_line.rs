@@ -60,7 +60,7 @@ fn ask_waits_prints_the_result_and_succeeds_only_if_the_task_is_done() {
         helper.ok("complete_task", json!({"task_id": task, "result": "The answer.", "status": status}));
         asking.finish()
     };
-    assert_eq!(answer("done").ok(), "The answer.");
+    assert_eq!(answer("done").ok(), "The answer.\n");
     assert_says(&answer("failed").failed(), &["The answer."]);
     assert_says(&fx.fails(&["ask", "@helper", "Too slow.", "--deadline", "1s"]), &["expired"]);
 
@@ -77,7 +77,7 @@ fn ask_keeps_waiting_through_a_broker_crash() {
     let task = task_id(&helper.mail_until("A long job."));
     fx.kill_broker();
     helper.complete(&task, "Finished.");
-    assert_eq!(asking.finish().ok(), "Finished.");
+    assert_eq!(asking.finish().ok(), "Finished.\n");
     assert_eq!(fx.tasks().len(), 1);
 }
 

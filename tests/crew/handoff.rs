@@ -56,8 +56,8 @@ fn the_owner_asks_a_claude_code_bot_and_gets_its_result() {
     });
     let fx = Fixture::new().on_model(&model).with_crew(&[]);
     fx.add_claude("adder");
-    assert_eq!(fx.ok(&["ask", "@adder", "Add 1200 and 34"]), "1234");
-    assert_eq!(fx.ok(&["ask", "@adder", "Add 5 and 6"]), "11");
+    assert_eq!(fx.ok(&["ask", "@adder", "Add 1200 and 34"]), "1234\n");
+    assert_eq!(fx.ok(&["ask", "@adder", "Add 5 and 6"]), "11\n");
 }
 
 #[test]

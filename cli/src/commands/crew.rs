@@ -1,11 +1,13 @@
-use anyhow::Result;
-use crewline_shared::protocol::{CrewChange, CrewView, OwnerRequest};
+use anyhow::{Result, bail};
+use crewline_shared::protocol::{BotView, CrewChange, CrewView, OwnerRequest};
 
 use crate::context::Context;
 use crate::output::{self, Screen};
-use crate::text;
+use crate::{render, text};
 
-/// Add, list, change and remove crews
+const NO_CREWS: &str = "No crews yet. Add one: crewline crew add NAME";
+
+/// Add, list, change, pause and remove crews
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  crewline crew add web")]
 pub enum Command {
@@ -29,12 +31,43 @@ pub enum Command {
         #[command(flatten)]
         limits: Limits,
     },
+    /// Hold a crew's work; mail waits, and deadlines stand still
+    #[command(after_help = "Example:\n  crewline crew pause web")]
+    Pause(Target),
+    /// Let a paused crew go on
+    #[command(after_help = "Example:\n  crewline crew resume web")]
+    Resume(Target),
     /// Remove a crew and its bots
     #[command(alias = "rm", after_help = "Example:\n  crewline crew remove web")]
     Remove {
         /// The crew's name
         name: String,
+        /// Remove it although it has open tasks
+        #[arg(long)]
+        force: bool,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The crew's name, where there are several
+    name: Option<String>,
+}
+
+impl Target {
+    async fn set_paused(self, context: &Context, paused: bool) -> Result<OwnerRequest> {
+        let crew = match self.name.or_else(|| context.crew()) {
+            Some(name) => name,
+            None => match context.client.owner::<Vec<CrewView>>(OwnerRequest::Crews).await?.as_slice() {
+                [] => bail!(NO_CREWS),
+                [only] => only.name.clone(),
+                crews => {
+                    bail!("Say which crew: {}.", crews.iter().map(|crew| &*crew.name).collect::<Vec<_>>().join(", "))
+                }
+            },
+        };
+        Ok(OwnerRequest::SetCrew { crew, change: CrewChange { paused: Some(paused), ..CrewChange::default() } })
+    }
 }
 
 #[derive(clap::Args)]
@@ -48,11 +81,19 @@ pub struct Limits {
     /// How many messages a bot may send in a minute; 0 for no limit (600 in a new crew)
     #[arg(long, value_name = "N")]
     sends_per_minute: Option<u32>,
+    /// How many US dollars its bots may spend in a day; 0 for no cap (50 in a new crew)
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    daily_cap: Option<f64>,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
+    amount.ok_or("give an amount in US dollars, such as 20 or 7.50")
 }
 
 impl From<Limits> for CrewChange {
-    fn from(Limits { max_hops, note_budget, sends_per_minute }: Limits) -> Self {
-        Self { max_hops, note_budget, sends_per_minute, ..Self::default() }
+    fn from(Limits { max_hops, note_budget, sends_per_minute, daily_cap }: Limits) -> Self {
+        Self { max_hops, note_budget, sends_per_minute, daily_cap_usd: daily_cap, paused: None }
     }
 }
 
@@ -61,25 +102,50 @@ impl Command {
         let (request, verb) = match self {
             Self::Add { name, limits } => (OwnerRequest::AddCrew { name, change: limits.into() }, "Added"),
             Self::Set { name, limits } => (OwnerRequest::SetCrew { crew: name, change: limits.into() }, "Changed"),
-            Self::Remove { name } => (OwnerRequest::RemoveCrew(name), "Removed"),
+            Self::Pause(target) => (target.set_paused(&context, true).await?, "Paused"),
+            Self::Resume(target) => (target.set_paused(&context, false).await?, "Resumed"),
+            Self::Remove { name, force } => return remove(context, name, force).await,
             Self::List => {
                 let crews: Vec<CrewView> = context.client.owner(OwnerRequest::Crews).await?;
-                return context.options.show_list(&crews, "No crews yet. Add one: crewline crew add NAME", table);
+                return context.options.show_list(&crews, NO_CREWS, table);
             }
         };
-        let crew: CrewView = context.client.owner(request).await?;
-        context.options.show(&crew, |CrewView { name, bots, .. }| match bots.as_slice() {
-            [] => output::line(format!("{verb} crew {name}.")),
-            bots => output::line(format!("{verb} crew {name}, with {}.", text::handles(bots))),
-        })
+        context.options.show(&context.client.owner(request).await?, |crew| done(verb, crew))
     }
+}
+
+fn done(verb: &str, CrewView { name, bots, .. }: &CrewView) -> Screen {
+    match bots.as_slice() {
+        [] => output::line(format!("{verb} crew {name}.")),
+        bots => output::line(format!("{verb} crew {name}, with {}.", text::handles(bots))),
+    }
+}
+
+async fn remove(mut context: Context, name: String, force: bool) -> Result<()> {
+    context.options.crew = Some(name.clone());
+    let bots: Vec<BotView> = context.client.owner(OwnerRequest::Bots { crew: context.crew() }).await?;
+    let open = context.tasks(false).await?.len();
+    if open > 0 && !force {
+        bail!(
+            "The crew {name} has {}; `crewline tasks` lists them. To remove it all the same, add --force.",
+            text::count(open, "open task")
+        );
+    }
+    let crew: CrewView = context.client.owner(OwnerRequest::RemoveCrew(name)).await?;
+    context.options.show(&crew, |crew| bots.iter().fold(done("Removed", crew), super::bot::what_is_kept))
 }
 
 fn table(crews: &[CrewView]) -> Screen {
     let limit = |limit: u32| if limit == 0 { "no limit".to_owned() } else { limit.to_string() };
     let rows = crews.iter().map(|crew| {
-        let CrewView { name, max_hops, note_budget, sends_per_minute, bots, .. } = crew;
-        [name.clone(), max_hops.to_string(), limit(*note_budget), limit(*sends_per_minute), text::handles(bots)]
+        [
+            format!("{}{}", crew.name, if crew.paused { " (paused)" } else { "" }),
+            crew.max_hops.to_string(),
+            limit(crew.note_budget),
+            limit(crew.sends_per_minute),
+            render::spend(crew),
+            text::handles(&crew.bots),
+        ]
     });
-    Screen::default().table(["CREW", "MAX HOPS", "NOTE BUDGET", "SENDS A MINUTE", "BOTS"], rows)
+    Screen::default().table(["CREW", "MAX HOPS", "NOTE BUDGET", "SENDS A MINUTE", "SPEND", "BOTS"], rows)
 }

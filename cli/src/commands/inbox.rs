@@ -1,17 +1,18 @@
 use anyhow::Result;
-use crewline_shared::protocol::{DeliveryState, LogLine, MessageKind, OwnerRequest};
+use crewline_shared::protocol::{LogLine, MessageKind, OwnerRequest};
 use serde::de::IgnoredAny;
 
 use crate::context::Context;
 use crate::output::Screen;
+use crate::pending::Pending;
 use crate::render;
 
 /// Few enough ids to stay far below the limit of one request.
 const IDS_A_CALL: usize = 10_000;
 
-/// Show what waits for you: mail, tasks and undelivered messages
+/// Show what waits for you: approvals, mail, tasks and undelivered messages
 ///
-/// Mail is marked as read once shown. Tasks and undelivered messages stay until they are settled.
+/// Mail is marked as read once shown. The rest stays until it is settled.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  crewline inbox --keep")]
 pub struct Args {
@@ -39,11 +40,17 @@ impl Args {
 }
 
 fn advice(line: &LogLine) -> Option<String> {
-    match (line.kind, line.task) {
-        _ if line.delivery == DeliveryState::Dead => Some(format!("  To send it again: crewline retry {}", line.id)),
-        (MessageKind::Task, Some(task)) => Some(format!("  To answer: crewline task complete {task} RESULT")),
-        (_, Some(task)) => Some(format!("  To see the task: crewline task show {task}")),
-        (MessageKind::Note, None) => Some(format!("  To reply: crewline send @{} TEXT", line.from)),
-        _ => None,
-    }
+    let id = line.id;
+    Some(match (Pending::of(line), line.kind, line.task) {
+        (Some(Pending::Undelivered), ..) => {
+            format!("  To send it again: crewline retry {id}\n  To drop it: crewline dismiss {id}")
+        }
+        (Some(Pending::Approval), ..) => {
+            format!("  To allow it: crewline approve {id} [--always]\n  To refuse: crewline deny {id} [--reason TEXT]")
+        }
+        (_, MessageKind::Task, Some(task)) => format!("  To answer: crewline task complete {task} RESULT"),
+        (.., Some(task)) => format!("  To see the task: crewline task show {task}"),
+        (_, MessageKind::Note, None) => format!("  To reply: crewline send @{} TEXT", line.from),
+        _ => return None,
+    })
 }

@@ -1,18 +1,28 @@
 //! One file a command.
 
+mod approve;
 mod ask;
+mod backup;
 mod bot;
 mod completions;
+mod config;
 mod crew;
 mod demo;
+mod deny;
+mod dismiss;
 mod inbox;
 mod init;
 mod log;
 mod man;
+mod prune;
+mod restore;
 mod retry;
+mod routine;
+mod run;
 mod send;
 mod serve;
 mod service;
+mod spend;
 mod status;
 mod stop;
 mod task;
@@ -33,21 +43,32 @@ pub enum Command {
     Up(up::Args),
     Ask(ask::Args),
     Send(send::Args),
+    Run(run::Args),
     Inbox(inbox::Args),
+    Approve(approve::Args),
+    Deny(deny::Args),
     Tasks(tasks::Args),
     #[command(subcommand)]
     Task(task::Command),
     Log(log::Args),
     Retry(retry::Args),
+    Dismiss(dismiss::Args),
     #[command(subcommand)]
     Crew(crew::Command),
     #[command(subcommand)]
     Bot(bot::Command),
+    #[command(subcommand)]
+    Routine(routine::Command),
     Status(status::Args),
+    Spend(spend::Args),
+    Config(config::Args),
     Serve(serve::Args),
     Stop(stop::Args),
     #[command(subcommand)]
     Service(service::Command),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Prune(prune::Args),
     Completions(completions::Args),
     Man(man::Args),
     /// Serve the crew tools over MCP on stdio, as crewline-mcp does
@@ -77,6 +98,16 @@ impl Command {
             Self::Crew(command) => as_client(options, |context| command.run(context)),
             Self::Bot(command) => as_client(options, |context| command.run(context)),
             Self::Status(args) => as_client(options, |context| args.run(context)),
+            Self::Approve(args) => as_client(options, |context| args.run(context)),
+            Self::Deny(args) => as_client(options, |context| args.run(context)),
+            Self::Dismiss(args) => as_client(options, |context| args.run(context)),
+            Self::Routine(args) => as_client(options, |context| args.run(context)),
+            Self::Spend(args) => as_client(options, |context| args.run(context)),
+            Self::Config(args) => as_client(options, |context| args.run(context)),
+            Self::Backup(args) => as_client(options, |context| args.run(context)),
+            Self::Prune(args) => as_client(options, |context| args.run(context)),
+            Self::Run(args) => return block_on(args.run(Context::from_env(options)?)),
+            Self::Restore(args) => args.run(options),
             Self::Serve(args) => args.run(&options),
             Self::Stop(args) => as_client(options, |context| args.run(context)),
             Self::Service(command) => as_client(options, |context| command.run(context)),

@@ -1,6 +1,7 @@
 use anyhow::Result;
+use crewline_broker::rules_api::handle;
 use crewline_shared::VERSION;
-use crewline_shared::protocol::{OwnerRequest, Status};
+use crewline_shared::protocol::{CrewView, OwnerRequest, Status};
 
 use crate::context::Context;
 use crate::output::{self, Screen};
@@ -14,7 +15,9 @@ pub struct Args {}
 impl Args {
     pub async fn run(self, context: Context) -> Result<()> {
         let mut status: Status = context.client.owner(OwnerRequest::Status).await?;
-        if context.crew().is_some() {
+        let mut crews: Vec<CrewView> = context.client.owner(OwnerRequest::Crews).await?;
+        if let Some(name) = context.crew() {
+            crews.retain(|crew| handle(&crew.name) == handle(&name));
             status.bots = context.client.owner(OwnerRequest::Bots { crew: context.crew() }).await?;
         }
         if status.version != VERSION {
@@ -23,11 +26,18 @@ impl Args {
                 status.version
             ));
         }
-        context.options.show(&status, draw)
+        context.options.show(&Shown { status, crews }, draw)
     }
 }
 
-fn draw(status: &Status) -> Screen {
+#[derive(serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    status: Status,
+    crews: Vec<CrewView>,
+}
+
+fn draw(Shown { status, crews }: &Shown) -> Screen {
     let mut screen = output::line(format!("Broker   {}, pid {}", status.version, status.pid))
         .line(format!("Home     {}", status.home.display()))
         .line(format!("Socket   {}", status.socket.display()));
@@ -38,6 +48,11 @@ fn draw(status: &Status) -> Screen {
         0 => "empty".to_owned(),
         waiting => format!("{}; see `crewline inbox`", text::count(waiting as usize, "message")),
     };
-    screen = screen.line(format!("Billing  {}", status.billing)).line(format!("Inbox    {inbox}")).line("");
+    screen = screen.line(format!("Billing  {}", status.billing)).line(format!("Inbox    {inbox}"));
+    for crew in crews {
+        let paused = if crew.paused { ", paused" } else { "" };
+        screen = screen.line(format!("Crew     {}: {}{paused}", crew.name, render::spend(crew)));
+    }
+    screen = screen.line("");
     if status.bots.is_empty() { screen.hint(super::bot::NO_BOTS) } else { render::bots(screen, &status.bots) }
 }

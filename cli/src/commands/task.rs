@@ -1,14 +1,15 @@
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use crewline_shared::ids::TaskId;
-use crewline_shared::protocol::{Completed, MemberRequest, TaskView, Verdict};
+use crewline_shared::protocol::{Completed, MemberRequest, OwnerRequest, Sent, TaskDiff, TaskView, Verdict};
 
 use crate::context::Context;
 use crate::output::{self, Screen};
 use crate::{input, render, text, waiting};
 
-/// Show, wait for, cancel or complete one task
+/// Show, wait for, steer or complete one task
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  crewline task show tsk_7k2m")]
 pub enum Command {
@@ -18,6 +19,27 @@ pub enum Command {
     /// Wait for a task and print its result, as ask does
     #[command(after_help = "Example:\n  crewline task wait tsk_7k2m > answer.md")]
     Wait(Target),
+    /// Show what a task changed in its bot's worktree
+    #[command(after_help = "Example:\n  crewline task diff tsk_7k2m | less")]
+    Diff(Target),
+    /// Add to an open task; its bot is told
+    #[command(after_help = "Example:\n  crewline task reply tsk_7k2m 'Keep the old flag working too'")]
+    Reply {
+        #[command(flatten)]
+        target: Target,
+        /// What to add; - reads it from stdin
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Move an open task's deadline later
+    #[command(after_help = "Example:\n  crewline task extend tsk_7k2m 1h")]
+    Extend {
+        #[command(flatten)]
+        target: Target,
+        /// How much later, such as 90m or '2 hours'
+        #[arg(value_parser = input::duration)]
+        duration: Duration,
+    },
     /// Cancel a task
     #[command(after_help = "Example:\n  crewline task cancel tsk_7k2m")]
     Cancel(Target),
@@ -59,6 +81,26 @@ impl Command {
                 let task: TaskView = client.member(MemberRequest::Task(target.find(&context).await?)).await?;
                 waiting::wait(&context, task.id, &headline(&task), None).await
             }
+            Self::Diff(target) => {
+                let diff: TaskDiff = client.owner(OwnerRequest::TaskDiff(target.find(&context).await?)).await?;
+                if options.json {
+                    return output::json(&diff);
+                }
+                if diff.diff.is_empty() {
+                    output::remark("The task has changed nothing.");
+                    return Ok(());
+                }
+                output::result(&diff.diff)
+            }
+            Self::Reply { target, text } => {
+                let (task, body) = (target.find(&context).await?, input::text(text)?);
+                let sent: Sent = client.member(MemberRequest::ReplyToTask { task, body }).await?;
+                options.show(&sent, |sent| output::line(&sent.summary))
+            }
+            Self::Extend { target, duration } => {
+                let request = MemberRequest::ExtendTask { task: target.find(&context).await?, by: duration };
+                options.show(&client.member(request).await?, |task| output::line(headline(task)))
+            }
             Self::Cancel(target) => {
                 let task: TaskView = client.member(MemberRequest::CancelTask(target.find(&context).await?)).await?;
                 options.show(&task, |task| output::line(headline(task)))
@@ -83,24 +125,37 @@ async fn show(context: &Context, id: TaskId) -> Result<()> {
         #[serde(flatten)]
         task: TaskView,
         chain: Vec<TaskView>,
+        chain_cost_usd: f64,
     }
     let task: TaskView = context.client.member(MemberRequest::Task(id)).await?;
-    let chain = context.client.member(MemberRequest::Chain(id)).await?;
-    context.options.show(&Shown { task, chain }, |Shown { task, chain }| {
-        let mut screen = Screen::default()
-            .heading(headline(task))
-            .line(format!("Crew      {}", task.crew))
-            .line(format!("Created   {}", render::local_time(task.created)))
-            .line(format!("Deadline  {}", render::local_time(task.deadline)));
-        if let Some(settled) = task.settled {
-            screen = screen.line(format!("Settled   {}", render::local_time(settled)));
-        }
-        screen = screen.line("").heading("Task").body(&task.body);
+    let chain: Vec<TaskView> = context.client.member(MemberRequest::Chain(id)).await?;
+    let chain_cost_usd = chain.iter().fold(0.0, |sum, task| sum + task.cost_usd);
+    context.options.show(&Shown { task, chain, chain_cost_usd }, |Shown { task, chain, .. }| {
+        let of_chain = if chain.len() > 1 {
+            format!(", and {} for its whole chain", text::dollars(chain_cost_usd))
+        } else {
+            String::new()
+        };
+        let fields = [
+            ("Crew", task.crew.clone()),
+            ("Created", render::local_time(task.created)),
+            ("Deadline", render::local_time(task.deadline)),
+            ("Settled", task.settled.map(render::local_time).unwrap_or_default()),
+            ("Branch", task.branch.clone().unwrap_or_default()),
+            ("Commit", task.commit.clone().unwrap_or_default()),
+            ("Cost", text::dollars(task.cost_usd) + &of_chain),
+        ];
+        let mut screen =
+            Screen::default().heading(headline(task)).fields(fields).line("").heading("Task").body(&task.body);
         if let Some(result) = &task.result {
             screen = screen.line("").heading("Result").body(result);
         }
         if chain.len() > 1 { draw_chain(screen.line("").heading("Chain"), chain, id) } else { screen }
     })
+}
+
+fn cost(task: &TaskView) -> String {
+    if task.cost_usd > 0.0 { format!(" · {}", text::dollars(task.cost_usd)) } else { String::new() }
 }
 
 /// A tree of who handed what to whom, with a mark at `shown`.
@@ -115,7 +170,8 @@ fn draw_chain(mut screen: Screen, chain: &[TaskView], shown: TaskId) -> Screen {
     let mut stack: Vec<_> = roots.into_iter().rev().map(|task| (task, String::new(), String::new())).collect();
     while let Some((task, branch, trunk)) = stack.pop() {
         let mark = if task.id == shown { '*' } else { ' ' };
-        screen = screen.line(format!("{mark} {branch}{} · {}", headline(task), text::excerpt(&task.body)));
+        screen =
+            screen.line(format!("{mark} {branch}{}{} · {}", headline(task), cost(task), text::excerpt(&task.body)));
         for (from_end, &child) in children[&Some(task.id)].iter().rev().enumerate() {
             let (fork, rail) = if from_end == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             stack.push((child, format!("{trunk}{fork}"), format!("{trunk}{rail}")));

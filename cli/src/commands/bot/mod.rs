@@ -1,9 +1,12 @@
-use std::path::{Path, PathBuf};
+mod settings;
+mod show;
+mod watch;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use crewline_shared::protocol::{BotChange, BotControl, BotView, Engine, NewToken, OwnerRequest};
 use serde::Serialize;
+use settings::Settings;
 use strum::VariantNames;
 
 use crate::client_configs::ClientConfigs;
@@ -34,8 +37,16 @@ pub enum Command {
     /// List the bots and their states
     #[command(alias = "ls", after_help = "Example:\n  crewline bot list --crew web")]
     List,
-    /// Change a bot's role, folder or program
-    #[command(after_help = "Example:\n  crewline bot set @builder --role 'Writes the code and its tests'")]
+    /// Show a bot's state and settings
+    #[command(after_help = "Example:\n  crewline bot show @builder")]
+    Show(Target),
+    /// Follow a headless bot's work, read-only
+    #[command(after_help = "Example:\n  crewline bot watch @builder")]
+    Watch(Target),
+    /// Change a bot's settings; a repeated flag replaces the whole list, and an empty value clears it
+    #[command(after_help = "Examples:
+  crewline bot set @builder --allow 'Bash(cargo test:*)' --allow 'Bash(git commit:*)'
+  crewline bot set @builder --model '' --env ''")]
     #[command(mut_group("Settings", |group| group.required(true)))]
     Set {
         #[command(flatten)]
@@ -52,6 +63,18 @@ pub enum Command {
     /// Stop a bot and start it again
     #[command(after_help = "Example:\n  crewline bot restart @builder")]
     Restart(Target),
+    /// Start a fresh conversation; the bot keeps its open tasks and its folder
+    #[command(after_help = "Example:\n  crewline bot reset @builder")]
+    Reset(Target),
+    /// List or revoke what `approve --always` has granted
+    #[command(after_help = "Example:\n  crewline bot grants @builder --revoke 'Bash(npm install:*)'")]
+    Grants {
+        #[command(flatten)]
+        target: Target,
+        /// Take this rule back
+        #[arg(long, value_name = "RULE")]
+        revoke: Option<String>,
+    },
     /// Remove a bot; whoever waits on its tasks is told
     #[command(alias = "rm", after_help = "Example:\n  crewline bot remove @builder")]
     Remove(Target),
@@ -69,42 +92,6 @@ pub struct Target {
     bot: String,
 }
 
-#[derive(clap::Args)]
-pub struct Settings {
-    /// What the bot is for; it and its crewmates are told
-    #[arg(long, value_name = "TEXT")]
-    role: Option<String>,
-    /// The folder that it works in (a new bot gets a fresh one)
-    #[arg(long, value_name = "PATH")]
-    dir: Option<PathBuf>,
-    /// A command bot's program: it gets each task on stdin, and its stdout is the result
-    #[arg(last = true)]
-    program: Vec<String>,
-}
-
-impl Settings {
-    /// Paths are made absolute, because the broker does not share our working folder.
-    fn into_change(self) -> Result<BotChange> {
-        let Self { role, dir, mut program } = self;
-        if let Some(path) = program.first_mut().filter(|path| path.contains('/')) {
-            *path = absolute(path.as_ref())?.to_str().context("the program's path is not UTF-8")?.to_owned();
-        }
-        let dir = dir.as_deref().map(absolute).transpose()?;
-        Ok(BotChange {
-            role,
-            dir,
-            program: Some(program).filter(|program| !program.is_empty()),
-            ..BotChange::default()
-        })
-    }
-}
-
-/// A shell leaves the `~` of `--dir=~/site` as it is.
-fn absolute(path: &Path) -> Result<PathBuf> {
-    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    std::path::absolute(in_home.as_deref().unwrap_or(path)).with_context(|| format!("cannot find {}", path.display()))
-}
-
 fn engine_parser() -> impl TypedValueParser<Value = Engine> {
     PossibleValuesParser::new(Engine::VARIANTS).try_map(|name| name.to_lowercase().parse::<Engine>())
 }
@@ -115,19 +102,28 @@ impl Command {
         let (request, describe): (_, fn(&BotView) -> Screen) = match self {
             Self::Add { name, engine, settings } => {
                 let change = settings.into_change()?;
+                warn_of_missing_program(&change);
                 let engine = engine.unwrap_or(if change.program.is_some() { Engine::Command } else { Engine::Claude });
                 (OwnerRequest::AddBot { name, crew: context.crew(), engine, change }, added)
             }
             Self::Set { target, settings } => {
-                let request = OwnerRequest::SetBot { bot: context.bot(target.bot), change: settings.into_change()? };
+                let change = settings.into_change()?;
+                warn_of_missing_program(&change);
+                let request = OwnerRequest::SetBot { bot: context.bot(target.bot), change };
                 (request, |bot| output::line(format!("Changed @{}.", bot.handle)))
             }
             Self::Start(target) => (control(target, BotControl::Start), state),
             Self::Stop(target) => (control(target, BotControl::Stop), state),
             Self::Restart(target) => (control(target, BotControl::Restart), state),
             Self::Remove(target) => (control(target, BotControl::Remove), |bot| {
-                output::line(format!("Removed @{} from crew {}.", bot.handle, bot.crew))
+                what_is_kept(output::line(format!("Removed @{} from crew {}.", bot.handle, bot.crew)), bot)
             }),
+            Self::Reset(target) => (control(target, BotControl::Reset), |bot| {
+                output::line(format!("@{} starts a fresh conversation.", bot.handle))
+            }),
+            Self::Show(target) => return context.options.show(&context.find_bot(target.bot).await?, show::draw),
+            Self::Watch(target) => return watch::follow(&context, target.bot).await,
+            Self::Grants { target, revoke } => return grants(&context, target, revoke).await,
             Self::List => return list(&context).await,
             Self::Token(target) => return token(&context, target).await,
         };
@@ -135,11 +131,55 @@ impl Command {
     }
 }
 
+/// Only a warning: the broker's PATH may differ from ours, and a set-up command may yet make the program.
+fn warn_of_missing_program(change: &BotChange) {
+    let Some(program) = change.program.iter().flatten().next() else { return };
+    let path = change.env.as_ref().and_then(|env| env.get("PATH")).map(Into::into).or_else(|| std::env::var_os("PATH"));
+    if which::which_in(program, path, ".").is_err() {
+        output::remark(&format!(
+            "Warning: the program {program} cannot be found or run. Until it can, the bot's tasks fail."
+        ));
+    }
+}
+
+/// Says where a removed bot's work is.
+pub fn what_is_kept(mut screen: Screen, bot: &BotView) -> Screen {
+    if bot.dir.read_dir().is_ok_and(|mut files| files.next().is_some()) {
+        screen = screen.line(format!("The files of @{} are kept in {}", bot.handle, bot.dir.display()));
+    }
+    bot.settings.worktree.iter().fold(screen, |screen, tree| {
+        screen.line(format!(
+            "The commits of @{} are kept on branch {} of {}",
+            bot.handle,
+            tree.branch,
+            tree.repo.display()
+        ))
+    })
+}
+
+async fn grants(context: &Context, target: Target, revoke: Option<String>) -> Result<()> {
+    let bot = match revoke {
+        Some(rule) => {
+            let bot: BotView =
+                context.client.owner(OwnerRequest::Revoke { bot: context.bot(target.bot), rule: rule.clone() }).await?;
+            output::remark(&format!("Revoked {rule}."));
+            bot
+        }
+        None => context.find_bot(target.bot).await?,
+    };
+    context.options.show_list(&bot.settings.grants, &format!("@{} has no grants.", bot.handle), |rules| {
+        rules.iter().fold(Screen::default(), |screen, rule| screen.line(rule))
+    })
+}
+
 fn added(bot: &BotView) -> Screen {
     let BotView { handle, crew, .. } = bot;
     output::line(match bot.engine {
         Engine::External => format!("Added @{handle} to crew {crew}. Connect its client: crewline bot token @{handle}"),
-        _ => format!("Added @{handle} to crew {crew}. It works in {}", bot.dir.display()),
+        _ => {
+            let branch = bot.settings.worktree.as_ref().map(|tree| format!(" on branch {}", tree.branch));
+            format!("Added @{handle} to crew {crew}. It works{} in {}", branch.unwrap_or_default(), bot.dir.display())
+        }
     })
 }
 

@@ -1,0 +1,28 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use crewline_shared::protocol::OwnerRequest;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::{input, output, text};
+
+/// Copy the database to a new file, while the broker runs
+///
+/// The copy holds crews, bots, settings, mail and tasks, but not the bots' folders or conversations.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  crewline backup ~/crewline.backup")]
+pub struct Args {
+    /// Where to write the copy; nothing is overwritten
+    file: PathBuf,
+}
+
+impl Args {
+    pub async fn run(self, context: Context) -> Result<()> {
+        let path = input::absolute(&self.file)?;
+        let bytes: u64 = context.client.owner(OwnerRequest::Backup(path.clone())).await?;
+        context.options.show(&json!({"path": path, "bytes": bytes}), |_| {
+            output::line(format!("Backed up to {} ({}).", path.display(), text::size(bytes)))
+        })
+    }
+}

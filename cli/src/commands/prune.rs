@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use crewline_shared::protocol::{OwnerRequest, Pruned};
+use crewline_shared::time::Time;
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::{input, output, render, text};
+
+/// Remove settled history, and give its space back
+///
+/// Open tasks, undelivered mail and what waits in the inbox are never removed.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  crewline prune --older-than 30d")]
+pub struct Args {
+    /// How old history must be to go, such as 30d
+    #[arg(long, value_name = "DURATION", value_parser = input::duration)]
+    older_than: Duration,
+    /// Remove it without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Only say what would be removed
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    pruned: Pruned,
+    before: Time,
+    dry_run: bool,
+}
+
+impl Args {
+    pub async fn run(self, context: Context) -> Result<()> {
+        ensure!(
+            context.crew().is_none(),
+            "prune works on every crew at once, so it takes no --crew. Nothing was removed."
+        );
+        // The broker's `before` is exclusive, and `0s` should take in this millisecond too.
+        let before = (Time::now() + Duration::from_millis(1) - self.older_than).max(Time(0));
+        let prune = async |dry_run| {
+            let pruned = context.client.owner(OwnerRequest::Prune { before, dry_run }).await?;
+            anyhow::Ok(Report { pruned, before, dry_run })
+        };
+        if !self.yes && !self.dry_run {
+            let plan = prune(true).await?;
+            if plan.pruned.messages + plan.pruned.tasks > 0 {
+                output::remark(&describe(&plan));
+                input::confirm("Remove them?")?;
+            }
+        }
+        context.options.show(&prune(self.dry_run).await?, |report| output::line(describe(report)))
+    }
+}
+
+fn describe(Report { pruned, before, dry_run }: &Report) -> String {
+    let (messages, tasks) =
+        (text::count(pruned.messages as usize, "message"), text::count(pruned.tasks as usize, "task"));
+    let what = format!("{messages} and {tasks} from before {}", render::local_time(*before));
+    if *dry_run {
+        format!("This would remove {what}.")
+    } else {
+        format!("Removed {what}, and freed {}.", text::size(pruned.freed_bytes))
+    }
+}
