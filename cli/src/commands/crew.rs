@@ -93,7 +93,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 
 impl From<Limits> for CrewChange {
     fn from(Limits { max_hops, note_budget, sends_per_minute, daily_cap }: Limits) -> Self {
-        Self { max_hops, note_budget, sends_per_minute, daily_cap_usd: daily_cap, paused: None }
+        Self { max_hops, note_budget, sends_per_minute, daily_cap_usd: daily_cap, ..Self::default() }
     }
 }
 

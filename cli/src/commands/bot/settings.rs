@@ -72,6 +72,7 @@ impl Settings {
             repo_hooks: self.repo_hooks,
             worktree_of: repo.as_deref().map(absolute).transpose()?,
             setup: self.setup,
+            ..BotChange::default()
         })
     }
 }
