@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::http::{self, HttpOptions};
 use crate::service::{Host, Service};
 use crate::store::Store;
 use crate::{courier, engines, logging, notifier, secrets, socket};
@@ -28,6 +29,7 @@ pub struct ServeOptions {
     pub home: Home,
     /// Leave the terminal's session, and close the standard streams once ready.
     pub detach: bool,
+    pub http: HttpOptions,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,8 +44,8 @@ fn failed<E: std::fmt::Display>(what: &str, path: &Path) -> impl FnOnce(E) -> Se
     move |error| ServeError::Failed(format!("cannot {what} {}: {error}", path.display()))
 }
 
-/// Runs the broker until it is stopped. `ready` is called once the socket accepts calls.
-pub fn serve(options: ServeOptions, ready: impl FnOnce()) -> Result<(), ServeError> {
+/// Runs the broker until it is stopped. `ready` is called once it accepts calls, with the URL of `/mcp` if that listens.
+pub fn serve(options: ServeOptions, ready: impl FnOnce(Option<String>)) -> Result<(), ServeError> {
     let home = &options.home;
     let _lock = take_home(home)?;
     engines::locate_programs();
@@ -64,8 +66,8 @@ pub fn serve(options: ServeOptions, ready: impl FnOnce()) -> Result<(), ServeErr
     let host = Host { home: home.clone(), owner_key, clock: Box::new(Time::now), stopping: CancellationToken::new() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(failed("serve", home.root()))?;
-    let outcome = runtime.block_on(run(store, host, || {
-        ready();
+    let outcome = runtime.block_on(run(store, host, options.http, |url| {
+        ready(url);
         if options.detach {
             let _ = close_streams();
         }
@@ -75,7 +77,12 @@ pub fn serve(options: ServeOptions, ready: impl FnOnce()) -> Result<(), ServeErr
     outcome
 }
 
-async fn run(store: Store, host: Host, ready: impl FnOnce()) -> Result<(), ServeError> {
+async fn run(
+    store: Store,
+    host: Host,
+    http: HttpOptions,
+    ready: impl FnOnce(Option<String>),
+) -> Result<(), ServeError> {
     let (service, jobs) = Service::new(store, host);
     tokio::spawn(jobs);
     let home = service.home();
@@ -84,17 +91,19 @@ async fn run(store: Store, host: Host, ready: impl FnOnce()) -> Result<(), Serve
         let (mut signals, stopping) = (signal(kind).map_err(failed("serve", home.root()))?, service.stopping().clone());
         tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
     }
+    let endpoint = http::Endpoint::open(service.clone(), http).await.map_err(ServeError::Failed)?;
     let listener = socket::listen(home).map_err(failed("listen on", &home.socket()))?;
     tracing::info!("crewline {} started", crewline_shared::VERSION);
-    ready();
+    ready(service.live().http());
     tokio::spawn(courier::run(service.clone()));
     tokio::spawn(notifier::run(service.clone()));
     // Bots finish with the socket still open, so that a call in flight is not lost to the stop.
     let bots_ended = CancellationToken::new();
     let connections = tokio::spawn(socket::serve(listener, service.clone(), bots_ended.clone()));
+    let requests = tokio::spawn(endpoint.serve(bots_ended.clone()));
     engines::supervise_all(service.clone()).await;
     bots_ended.cancel();
-    let _ = connections.await;
+    let _ = tokio::join!(connections, requests);
     let _ = fs::remove_file(home.socket());
     tracing::info!("stopped");
     Ok(())

@@ -11,6 +11,7 @@ mod error;
 mod folders;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod http;
 mod logging;
 mod model;
 mod notifier;
@@ -27,4 +28,5 @@ mod worktree;
 
 pub use daemon::{ServeError, ServeOptions, serve};
 pub use engines::keeper::keep;
+pub use http::{Address, HttpOptions, Origin};
 pub use restore::restore;

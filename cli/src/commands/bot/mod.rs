@@ -1,15 +1,14 @@
 mod settings;
 mod show;
+mod token;
 mod watch;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use crewline_shared::protocol::{BotChange, BotControl, BotView, Engine, NewToken, OwnerRequest};
-use serde::Serialize;
+use crewline_shared::protocol::{BotChange, BotControl, BotView, Engine, OwnerRequest};
 use settings::Settings;
 use strum::VariantNames;
 
-use crate::client_configs::ClientConfigs;
 use crate::context::Context;
 use crate::output::{self, Screen};
 use crate::render;
@@ -78,11 +77,7 @@ pub enum Command {
     /// Remove a bot; whoever waits on its tasks is told
     #[command(alias = "rm", after_help = "Example:\n  crewline bot remove @builder")]
     Remove(Target),
-    /// Make a new token for an external bot, and revoke its last one
-    ///
-    /// A terminal is also shown a ready MCP configuration. A pipe gets the token alone.
-    #[command(after_help = "Example:\n  crewline bot token @editor --json | jq .configs.stdio")]
-    Token(Target),
+    Token(token::Args),
 }
 
 #[derive(clap::Args)]
@@ -125,7 +120,7 @@ impl Command {
             Self::Watch(target) => return watch::follow(&context, target.bot).await,
             Self::Grants { target, revoke } => return grants(&context, target, revoke).await,
             Self::List => return list(&context).await,
-            Self::Token(target) => return token(&context, target).await,
+            Self::Token(args) => return args.run(&context).await,
         };
         context.options.show(&context.client.owner(request).await?, describe)
     }
@@ -190,25 +185,4 @@ fn state(bot: &BotView) -> Screen {
 async fn list(context: &Context) -> Result<()> {
     let bots: Vec<BotView> = context.client.owner(OwnerRequest::Bots { crew: context.crew() }).await?;
     context.options.show_list(&bots, NO_BOTS, |bots| render::bots(Screen::default(), bots))
-}
-
-async fn token(context: &Context, target: Target) -> Result<()> {
-    #[derive(Serialize)]
-    struct Connection {
-        #[serde(flatten)]
-        new: NewToken,
-        configs: ClientConfigs,
-    }
-    let new: NewToken = context.client.owner(OwnerRequest::BotToken(context.bot(target.bot))).await?;
-    let configs = ClientConfigs::new(context.client.endpoint(), &new.token)?;
-    context.options.show(&Connection { new, configs }, |Connection { new, configs }| {
-        let token = output::line(new.token.expose());
-        if !output::is_terminal() {
-            return token;
-        }
-        token
-            .line("")
-            .hint(format!("This is now @{}'s only token, and it is not shown again. For its MCP client:", new.handle))
-            .line(format!("{:#}", configs.stdio))
-    })
 }

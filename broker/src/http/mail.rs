@@ -1,0 +1,67 @@
+//! Mail on its way to a client. However its reply ends, the service is told.
+
+use std::sync::Arc;
+
+use crewline_shared::ids::CallId;
+
+use super::bots::Bot;
+use super::listener::PAUSE_AFTER_ERROR;
+use crate::error::Error;
+use crate::service::Service;
+
+#[derive(Clone, Copy)]
+pub enum Fate {
+    PassedOn,
+    TakenBack,
+    Lost,
+}
+
+/// Insists while the store faults, because the mail would otherwise stay handed for good.
+pub async fn report(service: &Service, bot: &Bot, call: CallId, fate: Fate) {
+    while let Err(Error::Fault(_)) = match fate {
+        Fate::PassedOn => service.passed_on(&bot.token, vec![call]).await,
+        Fate::TakenBack => service.take_back(&bot.token, call).await,
+        Fate::Lost => service.lost(&bot.token, call).await,
+    } {
+        tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+    }
+}
+
+/// Counts as lost if it is dropped before it was written.
+pub struct Mail {
+    service: Service,
+    bot: Arc<Bot>,
+    call: CallId,
+    written: bool,
+}
+
+impl Mail {
+    pub fn new(service: Service, bot: Arc<Bot>, call: CallId) -> Self {
+        Self { service, bot, call, written: false }
+    }
+
+    pub fn written(&mut self) {
+        if !std::mem::replace(&mut self.written, true) {
+            self.report(Fate::PassedOn);
+        }
+    }
+
+    /// Changes nothing if a later call has confirmed it.
+    pub fn lost(mut self) {
+        self.written = false;
+    }
+
+    /// The broker runs its tasks in order on one thread, so this reaches the service before the client's next call.
+    fn report(&self, fate: Fate) {
+        let (service, bot, call) = (self.service.clone(), self.bot.clone(), self.call);
+        tokio::spawn(async move { report(&service, &bot, call, fate).await });
+    }
+}
+
+impl Drop for Mail {
+    fn drop(&mut self) {
+        if !self.written {
+            self.report(Fate::Lost);
+        }
+    }
+}

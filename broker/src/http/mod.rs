@@ -1,0 +1,110 @@
+//! Streamable HTTP at `/mcp`: requests in, service calls out. It holds no rules of the crew's.
+
+mod address;
+mod bots;
+mod connection;
+mod host;
+mod listener;
+mod mail;
+mod routes;
+mod site;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use address::{Address, Origin};
+use crewline_shared::protocol::Config;
+use listener::Listener;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::service::{Bell, Service};
+
+/// Each of these that is given replaces the stored setting for one run.
+#[derive(Clone, Default)]
+pub struct HttpOptions {
+    pub address: Option<Address>,
+    pub origins: Vec<Origin>,
+}
+
+/// Listens where the options or the configuration say, or nowhere.
+pub struct Endpoint {
+    service: Service,
+    options: HttpOptions,
+    origins: watch::Sender<Vec<Origin>>,
+    listener: Option<Listener>,
+    changed: Bell,
+}
+
+impl Endpoint {
+    /// Fails only for an address among the options: a stored one must not keep the broker from starting.
+    pub async fn open(service: Service, options: HttpOptions) -> Result<Self, String> {
+        let (config, changed) = service.config().await.map_err(|error| error.to_string())?;
+        let mut endpoint = Self { service, options, origins: watch::Sender::default(), listener: None, changed };
+        match endpoint.follow(&config).await {
+            Err(problem) if endpoint.options.address.is_some() => return Err(problem),
+            outcome => endpoint.report(outcome.err()),
+        }
+        Ok(endpoint)
+    }
+
+    pub async fn serve(mut self, closing: CancellationToken) {
+        while closing.run_until_cancelled(self.changed.rung()).await.is_some() {
+            match self.service.config().await {
+                Ok((config, changed)) => {
+                    self.changed = changed;
+                    let outcome = self.follow(&config).await;
+                    self.report(outcome.err());
+                }
+                Err(_) => tokio::time::sleep(listener::PAUSE_AFTER_ERROR).await,
+            }
+        }
+        if let Some(listener) = self.listener {
+            listener.close().await;
+        }
+    }
+
+    async fn follow(&mut self, config: &Config) -> Result<(), String> {
+        let wanted = self.wanted(config);
+        let address = wanted.as_ref().ok().and_then(|wanted| wanted.address.as_ref());
+        if let Some(listener) = self.listener.take_if(|listener| Some(listener.address()) != address) {
+            self.service.live().set_http(None);
+            listener.close().await;
+        }
+        let HttpOptions { address, origins } = wanted?;
+        self.origins.send_replace(origins);
+        if let (Some(address), None) = (address, &self.listener) {
+            let listener = Listener::open(&address, &self.service, self.origins.subscribe()).await;
+            self.listener = Some(listener.map_err(|error| format!("cannot listen on {address}: {error}"))?);
+        }
+        Ok(())
+    }
+
+    fn wanted(&self, config: &Config) -> Result<HttpOptions, String> {
+        let mut wanted = self.options.clone();
+        if wanted.address.is_none() {
+            wanted.address = config.http.as_deref().map(str::parse).transpose()?;
+        }
+        if wanted.origins.is_empty() {
+            wanted.origins = config.origins.iter().map(|origin| origin.parse()).collect::<Result<_, _>>()?;
+        }
+        Ok(wanted)
+    }
+
+    fn report(&self, problem: Option<String>) {
+        self.service.live().set_http(self.listener.as_ref().map(Listener::url));
+        if let Some(problem) = &problem {
+            tracing::error!("HTTP is off: {problem}");
+        }
+    }
+}
+
+/// Says what is wrong with the HTTP settings, before they are stored.
+#[allow(dead_code)]
+pub fn check(config: &Config) -> Result<(), String> {
+    config.http.iter().try_for_each(|address| address.parse::<Address>().map(drop))?;
+    config.origins.iter().try_for_each(|origin| origin.parse::<Origin>().map(drop))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

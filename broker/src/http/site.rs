@@ -1,0 +1,43 @@
+//! The names that the endpoint answers to. A web page can reach loopback, so all others are refused.
+
+use std::net::IpAddr;
+
+use axum::http::HeaderMap;
+use axum::http::header::{HOST, ORIGIN};
+use tokio::sync::watch;
+
+use super::Origin;
+
+const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
+
+pub struct Site {
+    /// The host in the address that the owner gave.
+    pub host: String,
+    pub origins: watch::Receiver<Vec<Origin>>,
+}
+
+impl Site {
+    /// `reached_at` is our own end of the connection.
+    pub fn admit(&self, headers: &HeaderMap, reached_at: IpAddr) -> Result<(), &'static str> {
+        let origins = self.origins.borrow();
+        let ours = |host: &str| {
+            let mut names = LOOPBACK.into_iter().chain([&*self.host]).chain(origins.iter().map(|origin| &*origin.host));
+            names.any(|name| name.eq_ignore_ascii_case(host)) || host.trim_matches(['[', ']']).parse() == Ok(reached_at)
+        };
+        let mut hosts = headers.get_all(HOST).iter();
+        if !matches!((hosts.next(), hosts.next()), (Some(host), None) if host.to_str().map(without_port).is_ok_and(ours))
+        {
+            return Err("This Host is not allowed. The owner can allow its URL with `crewline config set origins`.");
+        }
+        let listed = |origin: &str| origin.parse().is_ok_and(|origin| origins.contains(&origin));
+        if !headers.get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(listed)) {
+            return Err("This Origin is not allowed. The owner can allow it with `crewline config set origins`.");
+        }
+        Ok(())
+    }
+}
+
+/// A tunnel changes the port, so any will do.
+fn without_port(host: &str) -> &str {
+    host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name)
+}
