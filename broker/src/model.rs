@@ -35,6 +35,7 @@ pub struct Crew {
     /// The end of the day on which the cap was reached.
     pub capped_until: Option<Time>,
     pub specs: bool,
+    pub file: Option<String>,
 }
 
 /// A bot, or the owner as seen from one crew.

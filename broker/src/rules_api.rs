@@ -1,11 +1,15 @@
 //! The rules that a file can be checked against before anything is changed. An error is the broker's own refusal.
 
-use crewline_shared::protocol::{BotChange, Engine};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crewline_shared::home::Home;
+use crewline_shared::protocol::{BotChange, CrewChange, Engine};
 use crewline_shared::time::Time;
 
 use crate::error::Result;
 use crate::model::Bot;
-use crate::rules::{names, schedule, settings};
+use crate::rules::{chain, names, schedule, settings};
 
 pub use crate::rules::names::handle;
 
@@ -28,5 +32,19 @@ pub fn check_bot_change(engine: Engine, change: BotChange) -> Result<String, Str
 }
 
 pub fn check_schedule(cron: &str, zone: Option<&str>) -> Result<(), String> {
-    said(schedule::next_run(cron, zone.unwrap_or("UTC"), Time::now()).map(drop))
+    let next = said(schedule::next_run(cron, zone.unwrap_or("UTC"), Time::now()))?;
+    next.map(drop).ok_or_else(|| format!("The schedule {cron:?} never comes."))
+}
+
+pub fn check_crew_change(change: &CrewChange) -> Result<(), String> {
+    said(settings::check_crew(change))
+}
+
+pub fn check_deadline(span: Duration) -> Result<(), String> {
+    said(chain::check_deadline(span))
+}
+
+/// Returns the folder's real path.
+pub fn check_folder(home: &Home, dir: &Path) -> Result<PathBuf, String> {
+    said(crate::folders::checked(home, dir))
 }

@@ -1,11 +1,23 @@
-//! Which settings a bot can have.
+//! Which settings a crew and a bot can have.
 
-use crewline_shared::protocol::{BotChange, BotSettings, Engine};
+use crewline_shared::protocol::{BotChange, BotSettings, CrewChange, Engine};
 
 use super::names::check_role;
 use super::text::quoted;
 use crate::error::{Result, refuse};
 use crate::model::Bot;
+
+const MOST_HOPS: u32 = 100;
+
+pub fn check_crew(change: &CrewChange) -> Result<()> {
+    if change.max_hops.is_some_and(|hops| !(1..=MOST_HOPS).contains(&hops)) {
+        refuse!("The hop limit lies between 1 and {MOST_HOPS}; it cannot be lifted.");
+    }
+    if change.daily_cap_usd.is_some_and(|cap| !(cap.is_finite() && cap >= 0.0)) {
+        refuse!("The daily cap is an amount in US dollars, or 0 for none.");
+    }
+    Ok(())
+}
 
 /// Everything but the folder, which has to be prepared first.
 pub fn changed(mut bot: Bot, engine: Engine, change: BotChange) -> Result<Bot> {

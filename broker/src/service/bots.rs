@@ -50,7 +50,12 @@ impl Service {
         let view = self.unsynced(move |work| work.bot_view(&work.bot_named(owner, &named)?)).await?;
         let folder = match (&change.dir, &change.worktree_of) {
             (None, None) => None,
-            _ => Some(folders::prepare(self.home(), &view.crew, &view.handle, &change).await?),
+            _ => {
+                // An empty path means the bot's own folder under `work/` again.
+                let change =
+                    BotChange { dir: change.dir.clone().filter(|dir| !dir.as_os_str().is_empty()), ..change.clone() };
+                Some(folders::prepare(self.home(), &view.crew, &view.handle, &change).await?)
+            }
         };
         self.synced(move |work| {
             let member = work.bot_named(owner, &bot)?;

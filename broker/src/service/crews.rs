@@ -9,9 +9,7 @@ use super::live::Topic;
 use super::queue::Work;
 use crate::error::{Result, refuse};
 use crate::model::{Crew, Filter, OWNER};
-use crate::rules::names;
-
-const MOST_HOPS: u32 = 100;
+use crate::rules::{names, settings};
 
 impl Service {
     pub(super) async fn remove_crew(&self, owner: Owner, id: CallId, name: String) -> Result<CrewView> {
@@ -38,7 +36,7 @@ impl Service {
 impl Work<'_> {
     pub fn add_crew(&self, _: Owner, name: &str, change: CrewChange) -> Result<CrewView> {
         let name = names::check_name(name)?;
-        check(&change)?;
+        settings::check_crew(&change)?;
         if let Some(crew) = self.db.crew_by_handle(&names::handle(&name))? {
             refuse!("There is already a crew {}. Change it with `crewline crew set`.", crew.name);
         }
@@ -48,10 +46,11 @@ impl Work<'_> {
     }
 
     pub fn set_crew(&self, mut crew: Crew, change: CrewChange) -> Result<CrewView> {
-        check(&change)?;
+        settings::check_crew(&change)?;
         crew.max_hops = change.max_hops.unwrap_or(crew.max_hops);
         crew.note_budget = change.note_budget.unwrap_or(crew.note_budget);
         crew.sends_per_minute = change.sends_per_minute.unwrap_or(crew.sends_per_minute);
+        crew.file = change.file.map(|file| file.to_string_lossy().into_owned()).or(crew.file);
         if let Some(cap) = change.daily_cap_usd {
             crew.daily_cap_usd = cap;
             crew.capped_until = self.cap_end(&crew)?;
@@ -109,18 +108,9 @@ impl Work<'_> {
             daily_cap_usd: crew.daily_cap_usd,
             spent_today_usd: self.spent_today(crew)?,
             specs: crew.specs,
+            file: crew.file.clone().map(Into::into),
             paused: crew.paused_since.is_some(),
             bots: self.db.bots(Filter::Only(crew.id))?.into_iter().map(|bot| bot.handle).collect(),
         })
     }
-}
-
-fn check(change: &CrewChange) -> Result<()> {
-    if change.max_hops.is_some_and(|hops| !(1..=MOST_HOPS).contains(&hops)) {
-        refuse!("The hop limit lies between 1 and {MOST_HOPS}; it cannot be lifted.");
-    }
-    if change.daily_cap_usd.is_some_and(|cap| !(cap.is_finite() && cap >= 0.0)) {
-        refuse!("The daily cap is an amount in US dollars, or 0 for none.");
-    }
-    Ok(())
 }

@@ -114,6 +114,7 @@ impl Work<'_> {
         if config.approval_wait.max(config.sleep_after) > Duration::from_secs(7 * 24 * 3600) {
             refuse!("A bot waits, awake or for an approval, for at most 7 days.");
         }
+        crate::http::check(&config).map_err(crate::error::Error::Refused)?;
         self.db.set_config(&config)?;
         self.ring(Topic::Config);
         self.ring(Topic::Owner);

@@ -9,7 +9,7 @@ macro_rules! select {
     ($rest:literal) => {
         concat!(
             "SELECT id, name, max_hops, note_budget, sends_per_minute, daily_cap_usd, paused_since, capped_until,
-             specs FROM crews ",
+             specs, file FROM crews ",
             $rest
         )
     };
@@ -27,6 +27,7 @@ fn crew(row: &Row) -> Read<Crew> {
         paused_since: next.typed()?,
         capped_until: next.typed()?,
         specs: next.plain()?,
+        file: next.plain()?,
     })
 }
 
@@ -49,7 +50,7 @@ impl Store {
 
     pub fn save_crew(&self, crew: &Crew) -> Result<()> {
         let sql = "UPDATE crews SET max_hops = ?, note_budget = ?, sends_per_minute = ?, daily_cap_usd = ?,
-                   paused_since = ?, capped_until = ?, specs = ? WHERE id = ?";
+                   paused_since = ?, capped_until = ?, specs = ?, file = ? WHERE id = ?";
         let (paused, capped) = (crew.paused_since.map(|time| time.0), crew.capped_until.map(|time| time.0));
         let row = (
             crew.max_hops,
@@ -59,6 +60,7 @@ impl Store {
             paused,
             capped,
             crew.specs,
+            &crew.file,
             crew.id.0,
         );
         self.run(sql, row).map(drop)

@@ -36,6 +36,8 @@ pub struct CrewChange {
     pub daily_cap_usd: Option<f64>,
     pub paused: Option<bool>,
     pub specs: Option<bool>,
+    /// The `crew.toml` that it comes from.
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

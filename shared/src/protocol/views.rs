@@ -100,6 +100,7 @@ pub struct CrewView {
     pub spent_today_usd: f64,
     pub paused: bool,
     pub specs: bool,
+    pub file: Option<PathBuf>,
     pub bots: Vec<String>,
 }
 

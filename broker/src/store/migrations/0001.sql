@@ -20,6 +20,8 @@ CREATE TABLE crews (
     paused_since INTEGER,
     capped_until INTEGER,
     specs INTEGER NOT NULL DEFAULT 0,
+    -- The crew.toml that it comes from.
+    file TEXT,
     removed INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE UNIQUE INDEX crews_by_handle ON crews (handle) WHERE NOT removed;
