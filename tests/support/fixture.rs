@@ -23,6 +23,7 @@ pub const CREW: &str = "Real Test";
 /// Stops its broker on drop. Declare it before its shims, so that they go first and start no other.
 pub struct Fixture {
     root: PathBuf,
+    crewline: PathBuf,
     environment: BTreeMap<String, OsString>,
     _folder: TempDir,
 }
@@ -41,7 +42,7 @@ impl Fixture {
         for path in [&home, &tmp] {
             fs::create_dir(path).unwrap();
         }
-        Self { root: root.clone(), environment: BTreeMap::new(), _folder: folder }
+        Self { root: root.clone(), crewline: CREWLINE.into(), environment: BTreeMap::new(), _folder: folder }
             .env("HOME", home)
             .env("TMPDIR", tmp)
             .env("PATH", "/usr/bin:/bin")
@@ -70,6 +71,19 @@ impl Fixture {
             .env("CLAUDE_CODE_MAX_RETRIES", "0")
             .env("DISABLE_AUTOUPDATER", "1")
             .env("DISABLE_TELEMETRY", "1")
+    }
+
+    /// As `on_model`, but logged in as a subscriber, who has usage limits.
+    pub fn on_subscription(self, model: &Model) -> Self {
+        self.on_model(model).without_env("ANTHROPIC_API_KEY").env("CLAUDE_CODE_OAUTH_TOKEN", "dummy")
+    }
+
+    /// For a long run, which a rebuild must not disturb.
+    pub fn with_own_binaries(mut self) -> Self {
+        self.crewline = self.path("bin/crewline");
+        fs::create_dir(self.path("bin")).unwrap();
+        Running::start(self.program("cp").args([CREWLINE, SHIM, "bin"])).finish().ok();
+        self
     }
 
     /// Starts the broker, and adds `CREW` with these flags.
@@ -109,7 +123,7 @@ impl Fixture {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(CREWLINE);
+        let mut command = self.program(&self.crewline);
         command.args(arguments);
         command
     }

@@ -15,7 +15,7 @@ pub struct Process {
 }
 
 /// Zombies are left out: in a container, nothing may reap an orphan.
-fn living() -> Vec<Process> {
+pub fn living() -> Vec<Process> {
     let listing = Command::new("ps").args(["-Aww", "-o", "pid=,ppid=,stat=,args="]).output().expect("ps runs");
     let parse = |line: &str| {
         let mut fields = line.split_whitespace();
@@ -24,6 +24,26 @@ fn living() -> Vec<Process> {
         (!state.starts_with('Z')).then_some(Process { pid, parent, command_line })
     };
     String::from_utf8_lossy(&listing.stdout).lines().filter_map(parse).collect()
+}
+
+/// An orphan gets another parent, and is the same process still.
+impl PartialEq for Process {
+    fn eq(&self, other: &Self) -> bool {
+        (self.pid, &self.command_line) == (other.pid, &other.command_line)
+    }
+}
+
+impl Eq for Process {}
+
+impl std::hash::Hash for Process {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.pid.hash(state);
+    }
+}
+
+pub fn resident_kib(pid: u32) -> u64 {
+    let listing = Command::new("ps").args(["-o", "rss=", "-p", &pid.to_string()]).output().expect("ps runs");
+    String::from_utf8_lossy(&listing.stdout).trim().parse().expect("the process lives")
 }
 
 pub fn is_alive(pid: u32) -> bool {

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
@@ -101,12 +101,10 @@ fn reap_adopted(program: Pid) {
 /// Empty where there is no `/proc`.
 fn children() -> Vec<Pid> {
     let us = getpid().to_string();
-    let child = |entry: io::Result<std::fs::DirEntry>| {
-        let entry = entry.ok()?;
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+    let child = |(pid, folder): (Pid, PathBuf)| {
+        let stat = std::fs::read(folder.join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
-        (stat.rsplit_once(") ")?.1.split(' ').nth(1)? == us).then(|| Pid::from_raw(pid))
+        (stat.rsplit_once(") ")?.1.split(' ').nth(1)? == us).then_some(pid)
     };
-    std::fs::read_dir("/proc").into_iter().flatten().filter_map(child).collect()
+    super::process::all().filter_map(child).collect()
 }

@@ -1,6 +1,6 @@
 //! A bot's process, started under a keeper so that nothing of it outlives the broker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::LazyLock;
 
 use crewline_shared::home::Home;
+use crewline_shared::ids::Secret;
 use crewline_shared::vars;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
@@ -51,6 +52,7 @@ pub fn find(program: &OsStr, bot: &Bot, from: &Path) -> Result<PathBuf> {
 pub struct Process {
     keeper: Child,
     group: Pid,
+    token: Secret,
 }
 
 pub struct Pipes {
@@ -89,7 +91,7 @@ impl Process {
             stderr: keeper.stderr.take().expect("piped"),
         };
         let group = Pid::from_raw(keeper.id().expect("not yet waited for").cast_signed());
-        Ok((Self { keeper, group }, pipes))
+        Ok((Self { keeper, group, token: generation.token.clone() }, pipes))
     }
 
     pub async fn exit(&mut self) -> io::Result<ExitStatus> {
@@ -98,6 +100,9 @@ impl Process {
         if was_running {
             // In case the keeper itself was killed.
             let _ = killpg(self.group, Signal::SIGKILL);
+            if !status.as_ref().is_ok_and(|status| status.code().is_some()) {
+                end_bearers_of(&self.token);
+            }
         }
         status
     }
@@ -118,6 +123,24 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.ask_to_end();
     }
+}
+
+/// Finds what has left the process group, as Claude Code's shells do, by the token that it inherited. Needs `/proc`.
+fn end_bearers_of(token: &Secret) {
+    let mark = format!("{}={}", vars::TOKEN, token.expose());
+    let bears = |(_, folder): &(Pid, PathBuf)| {
+        let environment = std::fs::read(folder.join("environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
+    };
+    let mut ended = HashSet::new();
+    // Again, in case one of them had just forked.
+    while all().filter(bears).filter(|&(pid, _)| kill(pid, Signal::SIGKILL).is_ok() && ended.insert(pid)).count() > 0 {}
+}
+
+/// Each process with its folder under `/proc`, and none where there is no such thing.
+pub fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?), entry.path())))
 }
 
 /// Reads a stream to its end, and keeps only the last `limit` bytes.

@@ -10,6 +10,7 @@ use super::queue::Work;
 use super::runs::Generation;
 use crate::error::{Result, refuse};
 use crate::model::{Member, MemberId};
+use crate::rules::arguments::Side;
 use crate::rules::text::{block_quote, preview, quoted};
 use crate::store::{Approval, ApprovalState, NewMessage};
 
@@ -36,10 +37,15 @@ impl Service {
         self.synced(move |work| {
             let caller = work.caller(&token)?;
             let bot = caller.member();
-            let earlier = work.db.approvals(bot.id)?.into_iter().find(|approval| approval.request == question.request);
-            let id = match earlier {
+            let open = work.db.open_tasks(bot.id, Side::Assigned)?;
+            let task = open.iter().rfind(|task| question.about.contains(&task.id)).or(open.last()).map(|task| task.id);
+            let same = |approval: &Approval| {
+                let other_task = approval.state == ApprovalState::Open && task.is_some() && approval.task != task;
+                approval.request == question.request && !other_task
+            };
+            let id = match work.db.approvals(bot.id)?.into_iter().find(same) {
                 Some(approval) => approval.id,
-                None => work.open_approval(bot, question)?,
+                None => work.open_approval(bot, task, question)?,
             };
             work.live.bot(bot.id, |live| live.asking.push(id));
             Ok(id)
@@ -49,9 +55,8 @@ impl Service {
 }
 
 impl Work<'_> {
-    fn open_approval(&self, bot: &Member, Question { request, rules, about }: Question) -> Result<MessageId> {
-        let open = self.db.open_tasks(bot.id, crate::rules::arguments::Side::Assigned)?;
-        let task = open.iter().rfind(|task| about.contains(&task.id)).or(open.last()).map(|task| task.id);
+    fn open_approval(&self, bot: &Member, task: Option<TaskId>, question: Question) -> Result<MessageId> {
+        let Question { request, rules, .. } = question;
         let grants = if rules.is_empty() { "nothing more".to_owned() } else { rules.join(", ") };
         let body = &format!("{request}\n(--always grants {grants})");
         let message = NewMessage { crew: bot.crew, sender: Some(bot.id), kind: MessageKind::Approval, task, body };
@@ -63,6 +68,13 @@ impl Work<'_> {
 
     pub fn awaits_approval(&self, bot: MemberId) -> Result<bool> {
         Ok(self.db.approvals(bot)?.iter().any(|approval| approval.state == ApprovalState::Open))
+    }
+
+    /// A question that is left from a note, or from a task that has expired, excuses no other task's stall.
+    pub fn blocked_by_approval(&self, bot: MemberId) -> Result<bool> {
+        let open = self.db.open_tasks(bot, Side::Assigned)?;
+        let blocks = |approval: &Approval| open.iter().any(|task| approval.task == Some(task.id));
+        Ok(self.db.approvals(bot)?.iter().any(|approval| approval.state == ApprovalState::Open && blocks(approval)))
     }
 
     /// The answer for a turn that is blocked on it. An approval is good for one use.

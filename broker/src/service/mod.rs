@@ -37,7 +37,7 @@ use crewline_shared::time::Time;
 pub use live::{Bell, Live};
 pub use member_requests::raw;
 pub use runs::{Assignment, Ending, Generation, Run};
-pub use sessions::{ClaudeStart, Glance, Handout};
+pub use sessions::{ClaudeStart, Glance, Handout, Rest};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 pub use tools::ToolRequest;

@@ -11,6 +11,7 @@ use super::auth::Actor;
 use super::live::{Bell, Topic};
 use super::queue::{Step, Work};
 use super::sessions::ClaudeStart;
+use super::stalls::Pause;
 use crate::error::Result;
 use crate::model::{Bot, Filter, Member, MemberId};
 use crate::rules::arguments::Side;
@@ -112,9 +113,15 @@ impl Service {
                 Ending::Crashed(problem) | Ending::Rejected(problem) => Some(problem.as_str()),
                 _ => None,
             };
-            for delivery in work.db.handed(bot.id)? {
+            let handed = work.db.handed(bot.id)?;
+            for delivery in &handed {
                 let known = delivery.batch.is_some_and(|batch| in_conversation.contains(&batch));
-                work.release(&bot, &delivery, problem, known)?;
+                work.release(&bot, delivery, problem, known)?;
+            }
+            // What the model refuses stays in the conversation, where it would take all later mail down too.
+            let died = handed.iter().any(|delivery| delivery.failed_attempts + 1 >= retry::ATTEMPTS);
+            if died && matches!(ending, Ending::Rejected(_)) {
+                work.fresh_conversation(&bot)?;
             }
             let by_owner = bot.removed || bot.in_terminal || bot.hold.as_ref().is_some_and(|hold| hold.until.is_none());
             if by_owner { Ok(true) } else { work.after_ending(&bot, ending, failures) }
@@ -183,7 +190,7 @@ impl Work<'_> {
         if member.engine == Some(Engine::Command) {
             self.drop_mail_before_next_task(member)?;
         } else {
-            self.chase_stalls(member, "")?;
+            self.chase_stalls(member, Pause::NoProcess)?;
         }
         let Some(next) = self.db.first_waiting(member.id)? else { return Ok(Run::Rest(bell())) };
         let generation = Generation { bot: member.id, token: self.start_generation(member)? };

@@ -15,6 +15,7 @@ use super::auth::Caller;
 use super::live::{Bell, Topic};
 use super::queue::Work;
 use super::runs::Generation;
+use super::stalls::Pause;
 use crate::error::Result;
 use crate::model::{Bot, Crew, Filter, Member, MemberId};
 use crate::rules::presence;
@@ -54,11 +55,19 @@ pub struct Glance {
     pub ready: bool,
     /// Claude Code holds a batch that has not entered a turn yet.
     pub mail_queued: bool,
-    /// Since when it has had no turn and no background work, and what it said last.
-    pub resting: Option<(Time, String)>,
+    pub resting: Option<Rest>,
     /// The approvals that its turn is blocked on, and since when.
     pub asking: Vec<(MessageId, Time)>,
     pub started_from: ClaudeStart,
+}
+
+/// The time between two turns.
+pub struct Rest {
+    /// Still ahead while another turn may be about to start by itself.
+    pub since: Time,
+    /// A command or a subagent still runs, and its end will start a turn.
+    pub background: bool,
+    pub last_words: String,
 }
 
 pub struct Orders {
@@ -144,22 +153,30 @@ impl Work<'_> {
                 }
             }
         }
-        if let Some((_, last_words)) = &glance.resting {
-            self.chase_stalls(me, last_words)?;
-            let start = &glance.started_from;
-            if start.bot != self.db.bot(me.id)? || start.readable != self.crewmates_worktrees(me)? {
-                return Ok(None);
+        let mut sleep_at = None;
+        match &glance.resting {
+            Some(rest) if rest.background && rest.since + config.sleep_after > self.now => {
+                times.push(rest.since + config.sleep_after);
             }
+            Some(rest) if rest.background => self.chase_stalls(me, Pause::Background)?,
+            Some(rest) if rest.since > self.now => times.push(rest.since),
+            Some(rest) => {
+                self.chase_stalls(me, Pause::TurnEnded(&rest.last_words))?;
+                let start = &glance.started_from;
+                if start.bot != self.db.bot(me.id)? || start.readable != self.crewmates_worktrees(me)? {
+                    return Ok(None);
+                }
+                sleep_at = Some(rest.since + config.sleep_after);
+            }
+            None => {}
         }
         let takes_mail = glance.ready && !glance.mail_queued && !self.suspect_in_flight(me)?;
         let mail =
             if takes_mail { self.hand_out(&self.db.member(me.id)?, crew, CallId::fresh(), TURN_BYTES)? } else { None };
-        if let (Some((since, _)), None) = (&glance.resting, &mail) {
-            if *since + config.sleep_after <= self.now {
-                return Ok(None);
-            }
-            times.push(*since + config.sleep_after);
+        if mail.is_none() && sleep_at.is_some_and(|time| time <= self.now) {
+            return Ok(None);
         }
+        times.extend(sleep_at.filter(|_| mail.is_none()));
         let state = if mail.is_some() && asking.is_empty() { BotState::Working } else { glance.state };
         self.live.bot(me.id, |live| (live.asking, live.mail_queued) = (asking, glance.mail_queued || mail.is_some()));
         self.live.set_activity(me.id, Some(state), self.now);

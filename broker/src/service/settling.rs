@@ -112,13 +112,22 @@ impl Work<'_> {
             }
             for child in self.db.open_children(&task)? {
                 // Work that only the owner's answer holds up is left to be resumed by that answer.
-                if !(expiry && self.awaits_approval(child.assignee)?) {
+                if !(expiry && self.held_up_by_owner(&child)?) {
                     let why = format!("was cancelled, because {} is {status}", task.id);
                     ending.push((child, TaskStatus::Cancelled, why, None));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether the task, or any task below it, waits for an approval.
+    fn held_up_by_owner(&self, task: &Task) -> Result<bool> {
+        let mut held = self.blocked_by_approval(task.assignee)?;
+        for child in self.db.open_children(task)? {
+            held = held || self.held_up_by_owner(&child)?;
+        }
+        Ok(held)
     }
 
     /// Nobody is woken for a task that has ended.

@@ -90,6 +90,10 @@ impl Service {
             let state = match event {
                 TerminalEvent::TurnEnded => BotState::Idle,
                 TerminalEvent::TurnStarted { batch, conversation } => {
+                    // After /clear or /resume.
+                    if work.db.conversation(me.id)?.is_some_and(|before| before != conversation) {
+                        work.fresh_conversation(me)?;
+                    }
                     work.db.set_conversation(me.id, Some(conversation))?;
                     batch.map_or(Ok(()), |batch| work.confirm(me, batch))?;
                     BotState::Working

@@ -22,6 +22,7 @@ pub struct Model {
 struct Server {
     script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
     requests: Mutex<Vec<Request>>,
+    records: bool,
     closed: AtomicBool,
 }
 
@@ -32,8 +33,18 @@ impl Model {
 
     /// The script answers each request of a bot's turn. Claude Code's side requests never reach it.
     pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        Self::listen(script, true)
+    }
+
+    /// Keeps no requests, which in a long run would fill the memory.
+    pub fn unrecorded(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        Self::listen(script, false)
+    }
+
+    fn listen(script: impl Fn(&Request) -> Reply + Send + Sync + 'static, records: bool) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Arc::new(Server { script: Box::new(script), requests: Mutex::default(), closed: false.into() });
+        let server =
+            Arc::new(Server { script: Box::new(script), requests: Mutex::default(), records, closed: false.into() });
         let model = Self { address: listener.local_addr().unwrap(), server: server.clone() };
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !server.closed.load(Ordering::SeqCst)) {
@@ -80,7 +91,7 @@ impl Server {
         } else if request.tools.is_empty() {
             Reply::end_turn()
         } else {
-            self.requests.lock().unwrap().push(request.clone());
+            self.requests.lock().unwrap().extend(self.records.then(|| request.clone()));
             (self.script)(&request)
         };
         reply.write(&request, &mut stream)

@@ -81,6 +81,10 @@ impl Reply {
         )
     }
 
+    pub fn usage_limit_for(seconds: u64) -> Self {
+        Self::usage_limit(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + seconds)
+    }
+
     /// The request hangs until the gate is open.
     pub fn after(self, gate: &Gate) -> Self {
         Self::Held(gate.clone(), Box::new(self))

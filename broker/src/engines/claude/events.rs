@@ -141,6 +141,14 @@ pub fn request(subtype: &str) -> Value {
     json!({"type": "control_request", "request_id": id, "request": {"subtype": subtype}})
 }
 
+/// Without the flags, Claude Code first scans the owner's transcripts, and holds up the lines behind this one.
+pub fn usage_request() -> Value {
+    let mut line = request(GET_USAGE);
+    line["request"]["skip_behaviors"] = true.into();
+    line["request"]["detached"] = true.into();
+    line
+}
+
 pub fn interrupt() -> Value {
     let mut line = request("interrupt");
     line["request"]["cancel_queued"] = true.into();

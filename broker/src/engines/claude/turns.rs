@@ -17,10 +17,12 @@ use super::permissions::Permission;
 use crate::engines::Report;
 use crate::error::Result;
 use crate::rules::text::preview;
-use crate::service::{ClaudeStart, Ending, Generation, Glance, Handout, Question, Ruling, Service};
+use crate::service::{ClaudeStart, Ending, Generation, Glance, Handout, Question, Rest, Ruling, Service};
 
 /// How often a long turn's cost is read, so that the crew's cap holds while it runs.
 const METER_EVERY: Duration = Duration::from_secs(20);
+/// Background work that ends starts a turn of its own, and no event says that one is coming.
+const FOLLOW_UP_WITHIN: Duration = Duration::from_secs(5);
 const TOOLS_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Turns<'a> {
@@ -35,11 +37,15 @@ pub struct Turns<'a> {
     queued: Option<CallId>,
     /// In a turn, but not yet confirmed.
     started: Vec<CallId>,
+    /// Those of them that joined this turn. Confirmed only at its end, so that a turn that is cut short resumes.
+    joined: Vec<CallId>,
     turn: Option<Turn>,
     /// The tasks that the latest mail was about.
     about: Vec<TaskId>,
     asking: Vec<Asking>,
     background_tasks: usize,
+    /// Background work has ended since the last turn began.
+    follow_up_due: bool,
     last_turn_ended: Time,
     last_words: String,
     meter: Meter,
@@ -79,10 +85,12 @@ impl<'a> Turns<'a> {
             tools_connected: false,
             queued: None,
             started: Vec::new(),
+            joined: Vec::new(),
             turn: None,
             about: Vec::new(),
             asking: Vec::new(),
             background_tasks: 0,
+            follow_up_due: false,
             last_turn_ended: service.now(),
             last_words: String::new(),
             meter: Meter::default(),
@@ -90,7 +98,7 @@ impl<'a> Turns<'a> {
             progressed: false,
             ending: None,
         };
-        turns.say(events::request(events::GET_USAGE));
+        turns.say(events::usage_request());
         turns.say(events::request(events::MCP_STATUS));
         turns
     }
@@ -102,18 +110,24 @@ impl<'a> Turns<'a> {
 
     pub fn glance(&self) -> Glance {
         let has_mail = self.queued.is_some() || !self.started.is_empty();
-        let busy = !self.is_ready() || self.turn.is_some() || has_mail || self.background_tasks > 0;
+        let busy = !self.is_ready() || self.turn.is_some() || has_mail || !self.asking.is_empty();
+        let background = self.background_tasks > 0;
+        let grace = if self.follow_up_due { FOLLOW_UP_WITHIN } else { Duration::ZERO };
         let state = match &self.turn {
             _ if !self.asking.is_empty() => BotState::WaitingForApproval,
             Some(turn) if turn.retrying => BotState::Retrying,
-            _ if busy => BotState::Working,
+            _ if busy || background => BotState::Working,
             _ => BotState::Idle,
         };
         Glance {
             state,
             ready: self.is_ready(),
             mail_queued: self.queued.is_some(),
-            resting: (!busy).then(|| (self.last_turn_ended, self.last_words.clone())),
+            resting: (!busy).then(|| Rest {
+                since: self.last_turn_ended + grace,
+                background,
+                last_words: self.last_words.clone(),
+            }),
             asking: self.asking.iter().map(|asking| (asking.approval, asking.since)).collect(),
             started_from: self.start.clone(),
         }
@@ -193,11 +207,8 @@ impl<'a> Turns<'a> {
     async fn on_lifecycle(&mut self, batch: CallId, state: &str) -> Result<()> {
         match state {
             "started" => self.started.extend(self.queued.take_if(|queued| *queued == batch)),
-            "completed" => {
-                self.queued.take_if(|queued| *queued == batch);
-                self.service.confirm(self.start.id, batch).await?;
-                self.started.retain(|started| *started != batch);
-            }
+            "completed" if self.turn.is_some() && self.started.contains(&batch) => self.joined.push(batch),
+            "completed" => self.confirm(batch).await?,
             "queued" => {}
             // Dropped, with no failed turn to say why. The mail must not be left in its hands.
             _ if self.queued == Some(batch) || self.started.contains(&batch) => {
@@ -208,10 +219,18 @@ impl<'a> Turns<'a> {
         Ok(())
     }
 
+    async fn confirm(&mut self, batch: CallId) -> Result<()> {
+        self.queued.take_if(|queued| *queued == batch);
+        self.service.confirm(self.start.id, batch).await?;
+        self.started.retain(|started| *started != batch);
+        Ok(())
+    }
+
     async fn on_system(&mut self, system: System) -> Result<()> {
         match system {
             System::Init { api_key_source } => {
                 self.turn = Some(Turn { metered: Instant::now(), retrying: false, error: None, quota_resets: None });
+                self.follow_up_due = false;
                 self.subscription = api_key_source.is_none_or(|source| source == "none");
                 if self.start.conversation.replace(self.conversation).is_none() {
                     self.service.conversation_began(self.generation, self.conversation).await?;
@@ -222,6 +241,7 @@ impl<'a> Turns<'a> {
                 self.turn.iter_mut().for_each(|turn| turn.retrying = true);
             }
             System::BackgroundTasksChanged { tasks } => {
+                self.follow_up_due |= tasks.len() < self.background_tasks;
                 self.background_tasks = tasks.len();
                 self.last_turn_ended = self.service.now();
             }
@@ -254,18 +274,20 @@ impl<'a> Turns<'a> {
         }
         if let Some(turn) = self.turn.as_mut().filter(|turn| turn.metered.elapsed() > METER_EVERY) {
             turn.metered = Instant::now();
-            self.say(events::request(events::GET_USAGE));
+            self.say(events::usage_request());
         }
     }
 
     async fn on_result(&mut self, result: TurnResult) -> Result<()> {
         let turn = self.turn.take();
-        self.asking.clear();
         self.last_turn_ended = self.service.now();
         if result.is_error {
             self.ending = Some(failure(&result, turn));
         } else {
             self.progressed = true;
+            for batch in std::mem::take(&mut self.joined) {
+                self.confirm(batch).await?;
+            }
             self.show(WatchKind::Event, "the turn ended");
         }
         self.meter(&result.totals).await
