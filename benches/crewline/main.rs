@@ -8,6 +8,7 @@ mod support;
 mod bench;
 mod command_line;
 mod floor;
+mod http;
 mod memory;
 mod sending;
 mod tools;
@@ -22,6 +23,7 @@ const GROUPS: &[Group] = &[
     ("wake", sending::to_idle_receiver),
     ("throughput", sending::throughput),
     ("tools", tools::run),
+    ("http", http::run),
     ("start", tools::cold_start),
     ("cli", command_line::run),
     ("memory", memory::run),

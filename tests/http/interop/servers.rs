@@ -1,0 +1,64 @@
+//! Servers that a test starts on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use super::install::system;
+use crate::support::*;
+
+/// Refuses every request, and keeps its body. It stands in for a model's API, and for a proxy to the outside.
+pub struct Sink {
+    pub url: String,
+    bodies: Arc<Mutex<String>>,
+}
+
+impl Sink {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let sink = Self { url: format!("http://{}", listener.local_addr().unwrap()), bodies: Arc::default() };
+        let bodies = sink.bodies.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let mut reader = BufReader::new(&stream);
+                let head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                let length =
+                    head.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()).last();
+                let _ = reader.take(length.unwrap_or(0)).read_to_string(&mut bodies.lock().unwrap());
+                let _ = stream.write_all(b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+            }
+        });
+        sink
+    }
+
+    pub fn bodies(&self) -> String {
+        self.bodies.lock().unwrap().clone()
+    }
+}
+
+/// For a program that cannot be given port 0.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[track_caller]
+pub fn listening(command: &mut Command, port: u16) -> Running {
+    let server = Running::start(command);
+    let up = within(PATIENCE, || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    assert!(up.is_some(), "{:?} never listened: {}", command.get_program(), server.stderr());
+    server
+}
+
+/// One process, which serves this `server` block.
+#[track_caller]
+pub fn nginx(fx: &Fixture, port: u16, server: &str) -> Running {
+    let temporary =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
+    let http = format!("access_log off; {}\n{server}", temporary.concat());
+    write_file(
+        &fx.path("nginx.conf"),
+        format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}"),
+    );
+    listening(fx.program(system("nginx")).args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(fx.path("")), port)
+}
