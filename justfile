@@ -6,9 +6,14 @@ default:
 test *filter:
     cargo test --workspace {{ filter }}
 
-# Check formatting, clippy and shell scripts
+# Run other people's MCP clients and the conformance suite; needs npm, Python with venv, nginx and sshd
+interop:
+    cargo test --workspace --test http interop -- --include-ignored
+
+# Check formatting, clippy and scripts
 lint:
     bash .ci/lint
+    bash tests/interop/lint.sh
 
 # Measure release binaries; --quick takes few samples, and a word picks the groups whose name holds it
 bench *arguments:

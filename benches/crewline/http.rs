@@ -5,13 +5,14 @@ mod client;
 
 use std::time::Duration;
 
-use client::{Client, Served};
+use client::{Client, Served, allow_many_files};
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, body, timed};
+use crate::memory::mebibytes;
 use crate::support::{Era, envelopes, task_id};
 
-pub fn run(bench: &Bench) {
+pub fn tools(bench: &Bench) {
     let fx = bench.crew();
     let served = Served::start(&fx);
     let tokens: Vec<String> = (0..20).map(|n| fx.add_external(&format!("bot{n}"))).collect();
@@ -40,6 +41,37 @@ pub fn run(bench: &Bench) {
     };
     bench.latency("send_message, a task of 200 B", 1000, || hand_off().0);
     bench.latency("complete_task, 200 B", 1000, || hand_off().1);
+}
+
+/// One broker, with a large crew that waits for mail.
+pub fn crowd(bench: &Bench) {
+    allow_many_files();
+    let fx = bench.crew();
+    let served = Served::start(&fx);
+    let (count, body) = (bench.samples(1000), body(200));
+    let join = |name: &str| {
+        let mut bot = served.client(Era::Modern, &fx.add_external(name));
+        bot.begin_wait();
+        bot
+    };
+    let mut bots: Vec<Client> = (0..count).map(|n| join(&format!("bot{n}"))).collect();
+    let mut lead = served.client(Era::Modern, &fx.add_external("lead"));
+    let mut turns = (0..count).cycle();
+    bench.latency(&format!("send to receipt, {count} bots waiting"), 2000, || {
+        let n = turns.next().unwrap();
+        let note = lead.tool("send_message", json!({"to": format!("bot{n}"), "body": body}));
+        let time = timed(|| {
+            lead.send(&note);
+            bots[n].answer().text()
+        });
+        lead.answer().text();
+        bots[n].begin_wait();
+        time
+    });
+    if cfg!(target_os = "linux") {
+        let rss = mebibytes(served.broker.pid(), "Rss:");
+        bench.row(&format!("broker, {count} bots waiting"), &format!("RSS {rss:7.2} MiB"));
+    }
 }
 
 fn call(client: &mut Client, tool: &str, arguments: Value) -> (Duration, String) {

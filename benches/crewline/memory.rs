@@ -27,7 +27,7 @@ pub fn run(bench: &Bench) {
     }
 }
 
-fn mebibytes(pid: u32, field: &str) -> f64 {
+pub fn mebibytes(pid: u32, field: &str) -> f64 {
     let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
     let line = rollup.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::support::{Era, Fixture, PATIENCE, Running, eventually, excerpt, text_of};
@@ -35,6 +36,11 @@ impl Served {
     pub fn client(&self, era: Era, token: &str) -> Client {
         Client::connect(&self.url, era, token)
     }
+}
+
+pub fn allow_many_files() {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).unwrap();
 }
 
 pub fn address_in(url: &str) -> &str {

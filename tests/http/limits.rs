@@ -1,10 +1,9 @@
 //! Clients that send too much, too slowly or too often, while a bot goes on working.
 
 use crewline_shared::limits::REQUEST_BYTES;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 
-use crate::client::{Client, Post, Rig};
+use crate::client::{Client, Post, Rig, allow_many_files};
 use crate::support::Era::Modern;
 use crate::support::*;
 
@@ -14,11 +13,6 @@ fn assert_working(rig: &Rig, token: &str) {
 
 fn chunked(client: &mut Client) -> Post {
     client.tool("crew_roster", json!({})).without("content-length").header("transfer-encoding", "chunked")
-}
-
-fn allow_many_files() {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).unwrap();
 }
 
 #[test]

@@ -99,7 +99,6 @@ impl Endpoint {
 }
 
 /// Says what is wrong with the HTTP settings, before they are stored.
-#[allow(dead_code)]
 pub fn check(config: &Config) -> Result<(), String> {
     config.http.iter().try_for_each(|address| address.parse::<Address>().map(drop))?;
     config.origins.iter().try_for_each(|origin| origin.parse::<Origin>().map(drop))
