@@ -50,6 +50,13 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        // git's own message may quote a path, which is an argument.
+        Self::Fault(format!("the specs' repository: {:?} error ({:?})", error.class(), error.code()))
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::Fault(error.to_string())
@@ -60,5 +67,15 @@ impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         // serde's own message may quote a value.
         Self::Fault(format!("unreadable JSON ({:?} error at column {})", error.classify(), error.column()))
+    }
+}
+
+/// For a report that nobody else will make again: tries until the store works.
+pub async fn through_faults<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    loop {
+        match attempt().await {
+            Err(Error::Fault(_)) => tokio::time::sleep(crate::courier::AFTER_FAULT).await,
+            outcome => return outcome,
+        }
     }
 }

@@ -23,6 +23,7 @@ pub mod rules_api;
 mod secrets;
 mod service;
 mod socket;
+mod specs;
 mod store;
 mod worktree;
 

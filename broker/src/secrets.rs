@@ -16,7 +16,11 @@ pub fn hash(secret: &Secret) -> Hash {
 }
 
 pub fn task_id() -> TaskId {
-    TaskId((u64::from_le_bytes(random()) >> (64 - TaskId::BITS)) as i64)
+    TaskId(random_bits(TaskId::BITS))
+}
+
+pub fn random_bits(bits: u32) -> i64 {
+    (u64::from_le_bytes(random()) >> (64 - bits)) as i64
 }
 
 /// Finds equal texts quickly; a match is still compared in full.

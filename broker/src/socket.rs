@@ -10,9 +10,9 @@ use crewline_shared::ids::{CallId, Secret};
 use crewline_shared::limits;
 use crewline_shared::mcp::Tool;
 use crewline_shared::protocol::{BotRequest, Call, Failure, OwnerRequest, PROTOCOL, Reply, Request};
-use futures_util::StreamExt;
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::io::AsyncWriteExt;
@@ -20,7 +20,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::Error;
+use crate::error::{Error, through_faults};
 use crate::service::{Service, ToolRequest, raw};
 
 /// Past this many calls in flight, a connection is not read until one ends.
@@ -69,10 +69,7 @@ async fn converse(mut stream: UnixStream, service: Service, closing: Cancellatio
     loop {
         let reply = tokio::select! {
             biased;
-            Some((id, outcome, carries_mail)) = calls.next() => {
-                ledger.finish(id, carries_mail);
-                Reply { id: Some(id), outcome }
-            }
+            Some((id, answer)) = calls.next() => ledger.finish(id, answer),
             () = &mut closed => {
                 for &id in ledger.in_flight.keys() {
                     let _ = send(&mut writer, &Reply { id: Some(id), outcome: Err(Failure::Stopping) }).await;
@@ -82,14 +79,8 @@ async fn converse(mut stream: UnixStream, service: Service, closing: Cancellatio
             frame = frames.next(), if calls.len() < CALLS_IN_FLIGHT => match frame {
                 Ok(Some(frame)) => match read_call(frame) {
                     Ok(call) => {
-                        let id = call.id;
-                        let (answer, abort) = abortable(answer(&service, ledger.note(call)));
-                        ledger.in_flight.insert(id, abort);
-                        calls.push(async move {
-                            // The `Cancel` call itself takes back any mail.
-                            let (outcome, carries_mail) = answer.await.unwrap_or((Err(cancelled()), false));
-                            (id, outcome, carries_mail)
-                        });
+                        let (id, abort) = (call.id, ledger.begin(&call));
+                        calls.push(Abortable::new(answer(&service, call), abort).map(move |answer| (id, answer.ok())));
                         continue;
                     }
                     Err(refusal) => refusal,
@@ -103,7 +94,7 @@ async fn converse(mut stream: UnixStream, service: Service, closing: Cancellatio
     }
     drop(calls);
     for (call, token) in ledger.unconfirmed {
-        let _ = service.lost(&token, call).await;
+        let _ = through_faults(|| service.lost(&token, call)).await;
     }
 }
 
@@ -114,39 +105,44 @@ async fn send(writer: &mut (impl AsyncWriteExt + Unpin), reply: &Reply) -> io::R
 /// What one connection has under way.
 #[derive(Default)]
 struct Ledger {
-    in_flight: HashMap<CallId, AbortHandle>,
+    /// Each call, and the earlier ones whose mail it reports on.
+    in_flight: HashMap<CallId, (AbortHandle, Vec<CallId>)>,
     /// Calls that may have taken mail, which is lost if the connection ends.
     unconfirmed: HashMap<CallId, Secret>,
 }
 
 impl Ledger {
-    fn note(&mut self, call: Call) -> Call {
-        let Request::Bot(request) = &call.request else { return call };
-        let settled = match request {
-            BotRequest::Tool { call: tool_call, read, .. } => {
+    fn begin(&mut self, call: &Call) -> AbortRegistration {
+        let reports_on = match &call.request {
+            Request::Bot(BotRequest::Tool { call: tool_call, read, .. }) => {
                 if tool_call.tool == Tool::MyTasks {
                     self.unconfirmed.insert(call.id, call.secret.clone());
                 }
-                read
+                read.clone()
             }
-            BotRequest::Cancel(cancelled) => {
-                self.in_flight.get(cancelled).inspect(|running| running.abort());
-                std::slice::from_ref(cancelled)
+            Request::Bot(BotRequest::Cancel(cancelled)) => {
+                self.in_flight.get(cancelled).inspect(|(running, _)| running.abort());
+                vec![*cancelled]
             }
-            BotRequest::PassedOn(calls) => calls,
-            BotRequest::NextMail | BotRequest::Terminal(_) => &[][..],
+            Request::Bot(BotRequest::PassedOn(calls)) => calls.clone(),
+            _ => Vec::new(),
         };
-        for call in settled {
-            self.unconfirmed.remove(call);
-        }
-        call
+        let (abort, registration) = AbortHandle::new_pair();
+        self.in_flight.insert(call.id, (abort, reports_on));
+        registration
     }
 
-    fn finish(&mut self, id: CallId, carries_mail: bool) {
-        self.in_flight.remove(&id);
-        if !carries_mail {
-            self.unconfirmed.remove(&id);
+    /// `answer` is none for a call that was cancelled, whose mail the `Cancel` call takes back.
+    fn finish(&mut self, id: CallId, answer: Option<(Outcome, bool)>) -> Reply {
+        let reports_on = self.in_flight.remove(&id).map(|(_, calls)| calls).unwrap_or_default();
+        let Some((outcome, carries_mail)) = answer else {
+            return Reply { id: Some(id), outcome: Err(Failure::Refused("The call was cancelled.".into())) };
+        };
+        let settled = reports_on.into_iter().filter(|_| !matches!(outcome, Err(Failure::Fault(_))));
+        for call in settled.chain((!carries_mail).then_some(id)) {
+            self.unconfirmed.remove(&call);
         }
+        Reply { id: Some(id), outcome }
     }
 }
 
@@ -164,9 +160,10 @@ async fn answer(service: &Service, Call { id, secret, request, .. }: Call) -> (O
                 carries_mail = reply.as_ref().is_ok_and(|reply| reply.carries_mail);
                 raw(reply)
             }
-            BotRequest::Cancel(call) => raw(service.take_back(&secret, call).await),
+            BotRequest::Cancel(call) => raw(through_faults(|| service.take_back(&secret, call)).await),
             BotRequest::PassedOn(calls) => raw(service.passed_on(&secret, calls).await),
             BotRequest::NextMail => raw(service.next_mail(&secret, id).await),
+            BotRequest::HasSpecs => raw(service.has_specs(&secret).await),
             BotRequest::Terminal(event) => raw(service.terminal_event(&secret, event).await),
         }
         .map_err(Error::for_bot),
@@ -174,11 +171,7 @@ async fn answer(service: &Service, Call { id, secret, request, .. }: Call) -> (O
     (outcome, carries_mail)
 }
 
-fn cancelled() -> Failure {
-    Failure::Refused("The call was cancelled.".into())
-}
-
-fn read_call(frame: Frame) -> Result<Call, Reply> {
+pub fn read_call(frame: Frame) -> Result<Call, Reply> {
     #[derive(Default, Deserialize)]
     struct Head {
         protocol: Option<u32>,

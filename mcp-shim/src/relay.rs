@@ -17,6 +17,7 @@ use crate::terminal::Terminal;
 
 /// A broker that hangs must not keep an orphaned shim alive.
 const FAREWELL: Duration = Duration::from_secs(1);
+const LISTING_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Relay(Arc<Inner>);
@@ -42,7 +43,7 @@ impl Relay {
     }
 
     pub async fn leave(&self) {
-        let passed_on = self.take_unconfirmed();
+        let passed_on = self.unconfirmed_calls();
         if !passed_on.is_empty() {
             self.tell(BotRequest::PassedOn(passed_on)).await;
         }
@@ -56,8 +57,8 @@ impl Relay {
         self.0.unconfirmed.lock().expect("no panic while the replies are locked")
     }
 
-    fn take_unconfirmed(&self) -> Vec<CallId> {
-        self.unconfirmed().drain().map(|(_, call)| call).collect()
+    fn unconfirmed_calls(&self) -> Vec<CallId> {
+        self.unconfirmed().values().copied().collect()
     }
 }
 
@@ -72,7 +73,9 @@ impl ToolHost for Relay {
         // Other calls may finish after stdin ends, but a wait would take mail that nobody reads.
         let waits = call.arguments.contains_key("wait_seconds");
         let unwakeable = self.0.terminal.as_ref().is_some_and(|terminal| !terminal.is_wakeable());
-        let request = BotRequest::Tool { call, read: self.take_unconfirmed(), unwakeable };
+        // Kept until a call has surely reached the store, since saying it twice does no harm.
+        let read = self.unconfirmed_calls();
+        let request = BotRequest::Tool { call, read: read.clone(), unwakeable };
         let reply = tokio::select! {
             biased;
             reply = self.0.client.bot::<ToolReply>(id, request) => Some(reply?),
@@ -81,6 +84,7 @@ impl ToolHost for Relay {
         };
         match reply.filter(|_| !context.ct.is_cancelled()) {
             Some(reply) => {
+                self.unconfirmed().retain(|_, call| !read.contains(call));
                 if reply.carries_mail {
                     self.unconfirmed().insert(context.id, id);
                 }
@@ -93,7 +97,12 @@ impl ToolHost for Relay {
         }
     }
 
-    fn listed(&self) {
+    async fn listing(&self, _: &RequestContext<RoleServer>) -> bool {
+        // With no broker to ask, the four tools are still listed: a client that gets an error never asks again.
+        let has_specs = self.0.client.is_bot() && {
+            let asked = self.0.client.bot(CallId::fresh(), BotRequest::HasSpecs);
+            matches!(tokio::time::timeout(LISTING_WAIT, asked).await, Ok(Ok(true)))
+        };
         let inner = self.0.clone();
         self.0.mail_carrier.call_once(|| {
             tokio::spawn(async move {
@@ -102,6 +111,7 @@ impl ToolHost for Relay {
                 }
             });
         });
+        has_specs
     }
 
     async fn hook(&self, request: &CallToolRequestParams) -> bool {

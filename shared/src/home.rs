@@ -55,6 +55,11 @@ impl Home {
         self.private().join("owner.key")
     }
 
+    /// A git repository for each crew that has specs.
+    pub fn specs(&self) -> PathBuf {
+        self.private().join("specs")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.private().join("logs")
     }

@@ -64,6 +64,15 @@ id!(
     TaskId, "tsk_", 10
 );
 
+id!(
+    /// Random.
+    ProposalId, "prp_", 8
+);
+id!(
+    /// Random.
+    ThreadId, "thr_", 8
+);
+
 impl TaskId {
     /// The first and the last id that start with this text.
     pub fn starting_with(start: &str) -> Option<(Self, Self)> {

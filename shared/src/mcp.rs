@@ -14,6 +14,8 @@ use crate::protocol::Failure;
 
 static DEFINITIONS: LazyLock<Vec<rmcp::model::Tool>> =
     LazyLock::new(|| serde_json::from_str(include_str!("tools.json")).expect("tools.json defines tools"));
+static SPEC_DEFINITIONS: LazyLock<Vec<rmcp::model::Tool>> =
+    LazyLock::new(|| serde_json::from_str(include_str!("spec_tools.json")).expect("spec_tools.json defines tools"));
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr, strum::Display,
@@ -25,12 +27,22 @@ pub enum Tool {
     SendMessage,
     CompleteTask,
     MyTasks,
+    SpecList,
+    SpecRead,
+    SpecSearch,
+    SpecPropose,
+    SpecComment,
 }
 
 impl Tool {
+    pub fn is_for_specs(self) -> bool {
+        !matches!(self, Self::CrewRoster | Self::SendMessage | Self::CompleteTask | Self::MyTasks)
+    }
+
     pub fn argument_names(self) -> impl Iterator<Item = &'static str> {
         let name: &str = self.into();
-        DEFINITIONS
+        let definitions = if self.is_for_specs() { &SPEC_DEFINITIONS } else { &DEFINITIONS };
+        definitions
             .iter()
             .filter(move |tool| tool.name == name)
             .filter_map(|tool| tool.input_schema.get("properties")?.as_object())
@@ -53,8 +65,8 @@ pub trait ToolHost: Send + Sync + 'static {
         context: RequestContext<RoleServer>,
     ) -> impl Future<Output = Result<String, Failure>> + Send;
 
-    /// The client has asked for the tools, and so is ready for mail.
-    fn listed(&self) {}
+    /// The client asks for the tools. True if its crew has specs, and so gets their tools too.
+    fn listing(&self, context: &RequestContext<RoleServer>) -> impl Future<Output = bool> + Send;
 
     /// A tool that is not listed, which only a hook can call. False if there is none of this name.
     fn hook(&self, _request: &CallToolRequestParams) -> impl Future<Output = bool> + Send {
@@ -78,10 +90,13 @@ impl<H: ToolHost> ServerHandler for CrewTools<H> {
     async fn list_tools(
         &self,
         _page: Option<PaginatedRequestParams>,
-        _context: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.0.listed();
-        Ok(ListToolsResult::with_all_items(DEFINITIONS.clone()))
+        let mut tools = DEFINITIONS.clone();
+        if self.0.listing(&context).await {
+            tools.extend(SPEC_DEFINITIONS.iter().cloned());
+        }
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(

@@ -47,10 +47,18 @@ pub struct Host {
     pub closing: CancellationToken,
 }
 
+fn exchange_of(context: &RequestContext<RoleServer>) -> &Exchange {
+    let exchange = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Arc<Exchange>>());
+    exchange.expect("the route names the caller of every request")
+}
+
 impl ToolHost for Host {
+    async fn listing(&self, context: &RequestContext<RoleServer>) -> bool {
+        self.service.has_specs(&exchange_of(context).bot.token).await == Ok(true)
+    }
+
     async fn call(&self, call: ToolCall, context: RequestContext<RoleServer>) -> Result<String, Failure> {
-        let exchange = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Arc<Exchange>>());
-        let exchange = exchange.expect("the route names the caller of every request");
+        let exchange = exchange_of(&context);
         let (bot, tool, id) = (&exchange.bot, call.tool, CallId::fresh());
         tracing::debug!("{tool}");
         let answer = self.service.call_tool(&bot.token, ToolRequest { id, call, read: Vec::new(), unwakeable: false });

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::text::quoted;
 use crate::error::{Error, Result, refuse};
+use crate::specs::arguments::SpecAction;
 
 const DEFAULT_DEADLINE_MINUTES: f64 = 120.0;
 
@@ -31,6 +32,7 @@ pub enum Action {
         side: Option<Side>,
         wait: Duration,
     },
+    Spec(SpecAction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -64,6 +66,9 @@ pub fn read(call: ToolCall) -> Result<Action> {
             let task = id.parse().map_err(|_| no_such_task(&id))?;
             Ok(Action::Complete { task, result, verdict: verdict.unwrap_or(Verdict::Done) })
         }
+        Tool::SpecList | Tool::SpecRead | Tool::SpecSearch | Tool::SpecPropose | Tool::SpecComment => {
+            crate::specs::arguments::read(given).map(Action::Spec)
+        }
         Tool::MyTasks => {
             let sides = [("assigned", Some(Side::Assigned)), ("requested", Some(Side::Requested)), ("both", None)];
             let side = given.choice("role", sides)?.flatten();
@@ -77,8 +82,8 @@ pub fn no_such_task(id: &str) -> Error {
     Error::Refused(format!("There is no task {}. my_tasks lists your open tasks with their ids.", quoted(id)))
 }
 
-struct Given {
-    tool: Tool,
+pub struct Given {
+    pub tool: Tool,
     arguments: Map<String, Value>,
 }
 
@@ -93,7 +98,7 @@ impl Given {
     }
 
     /// A number or an object given as text counts as its JSON: a result may well be `42`.
-    fn text(&mut self, name: &str) -> Result<String> {
+    pub fn text(&mut self, name: &str) -> Result<String> {
         match self.arguments.remove(name) {
             Some(Value::String(text)) => Ok(text),
             None | Some(Value::Null) => {
@@ -106,17 +111,22 @@ impl Given {
         }
     }
 
-    fn optional(&mut self, name: &str) -> Option<String> {
+    pub fn optional(&mut self, name: &str) -> Option<String> {
         let text = match self.arguments.remove(name)? {
-            Value::String(text) => text.trim().to_lowercase(),
+            Value::String(text) => text,
             other => other.to_string(),
         };
-        (!matches!(&*text, "" | "null")).then_some(text)
+        (!text.trim().is_empty() && !text.trim().eq_ignore_ascii_case("null")).then_some(text)
+    }
+
+    /// One text counts as a list of one, and a list may come as its JSON.
+    pub fn list(&mut self, name: &str) -> Option<Vec<String>> {
+        self.optional(name).map(|text| serde_json::from_str(&text).unwrap_or_else(|_| vec![text]))
     }
 
     fn choice<T: Copy, const N: usize>(&mut self, name: &str, choices: [(&str, T); N]) -> Result<Option<T>> {
         let Some(word) = self.optional(name) else { return Ok(None) };
-        match choices.iter().find(|(known, _)| *known == word) {
+        match choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(word.trim())) {
             Some(&(_, choice)) => Ok(Some(choice)),
             None => {
                 let words = choices.map(|(known, _)| format!("\"{known}\"")).join(" or ");
@@ -125,9 +135,9 @@ impl Given {
         }
     }
 
-    fn number(&mut self, name: &str, least: u32, most: u32) -> Result<Option<f64>> {
+    pub fn number(&mut self, name: &str, least: u32, most: u32) -> Result<Option<f64>> {
         let Some(text) = self.optional(name) else { return Ok(None) };
-        match text.parse() {
+        match text.trim().parse() {
             Ok(number) if (f64::from(least)..=f64::from(most)).contains(&number) => Ok(Some(number)),
             _ => refuse!(
                 "{name} cannot be {}; nothing was done. Give a number from {least} to {most}, or leave it out.",

@@ -44,6 +44,6 @@ impl Work<'_> {
     }
 }
 
-async fn off_thread<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn off_thread<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(job).await.unwrap_or_else(|_| Err(Error::Fault("a panic".into())))
 }

@@ -95,9 +95,9 @@ impl Live {
         }
     }
 
-    /// Never 0, and different after every change.
+    /// Never 0, and different after every change and in every run of the broker.
     pub(super) fn revision(&self) -> u64 {
-        self.state().revision + 1
+        self.state().revision + (u64::from(std::process::id()) << 31)
     }
 
     pub(super) fn bot<T>(&self, id: MemberId, visit: impl FnOnce(&mut LiveBot) -> T) -> T {

@@ -21,6 +21,7 @@ mod runs;
 mod sending;
 mod sessions;
 mod settling;
+mod specs;
 mod spend;
 mod stalls;
 mod tasks;
@@ -43,6 +44,7 @@ use tokio_util::sync::CancellationToken;
 pub use tools::ToolRequest;
 
 use crate::secrets::{self, Hash};
+use crate::specs::Library;
 use crate::store::Store;
 
 /// What the service is told about the broker that runs it.
@@ -64,13 +66,15 @@ struct Shared {
     host: Host,
     owner_key: Hash,
     live: Live,
+    library: Library,
 }
 
 impl Service {
     /// The future runs the jobs, and ends when the last handle is dropped.
     pub fn new(store: Store, host: Host) -> (Self, impl Future<Output = ()> + Send) {
         let (jobs, queued) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared { owner_key: secrets::hash(&host.owner_key), host, live: Live::default() });
+        let (owner_key, library) = (secrets::hash(&host.owner_key), Library::at(host.home.specs()));
+        let shared = Arc::new(Shared { owner_key, host, live: Live::default(), library });
         (Self { jobs, shared: shared.clone() }, queue::run_jobs(store, shared, queued))
     }
 

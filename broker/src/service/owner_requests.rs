@@ -37,6 +37,7 @@ impl Service {
             OwnerRequest::SetBot { bot, change } => raw(self.set_bot(owner, bot, change).await),
             OwnerRequest::ControlBot { bot, control } => raw(self.control_bot(owner, id, bot, control).await),
             OwnerRequest::Bots { crew } => self.read(move |work| work.bot_views(reach(work, crew)?)).await,
+            OwnerRequest::Bot(bot) => self.read(move |work| work.bot_view(&work.bot_named(owner, &bot)?)).await,
             OwnerRequest::BotToken(bot) => {
                 raw(self.synced(move |work| work.next_token(&work.bot_named(owner, &bot)?)).await)
             }
@@ -79,6 +80,7 @@ impl Service {
             OwnerRequest::BotSettings(bot) => {
                 self.read(move |work| Ok(work.db.bot(work.bot_named(owner, &bot)?.id)?.settings)).await
             }
+            OwnerRequest::Spec { crew, request } => self.spec_request(owner, id, crew, request).await,
             OwnerRequest::Changed(seen) => raw(self
                 .until(move |work| match work.live.revision() {
                     revision if revision == seen => Ok(Step::Wait(work.live.bell(Topic::Anything))),
@@ -88,14 +90,14 @@ impl Service {
         }
     }
 
-    async fn read<T: Serialize + Send + 'static>(
+    pub(super) async fn read<T: Serialize + Send + 'static>(
         &self,
         operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
     ) -> Result<Box<RawValue>> {
         raw(self.unsynced(operation).await)
     }
 
-    async fn change<T: Serialize + DeserializeOwned + Send + 'static>(
+    pub(super) async fn change<T: Serialize + DeserializeOwned + Send + 'static>(
         &self,
         id: CallId,
         operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,

@@ -16,6 +16,7 @@ use super::live::{Bell, Live, Topic};
 use super::{Service, Shared};
 use crate::error::{Error, Result};
 use crate::model::MemberId;
+use crate::specs::Library;
 use crate::store::{Durability, Store};
 
 const LARGEST_GROUP: usize = 256;
@@ -39,6 +40,7 @@ pub struct Work<'a> {
     pub db: &'a Store,
     pub now: Time,
     pub live: &'a Live,
+    pub library: &'a Library,
     rung: RefCell<Vec<Topic>>,
 }
 
@@ -146,7 +148,8 @@ pub(super) async fn run_jobs(store: Store, shared: Arc<Shared>, mut queued: mpsc
 
 fn run_group(db: &Store, shared: &Shared, group: &mut Vec<Job>) {
     let synced = group.iter().any(|job| job.durability == Durability::Synced);
-    let work = Work { db, now: (shared.host.clock)(), live: &shared.live, rung: RefCell::default() };
+    let work =
+        Work { db, now: (shared.host.clock)(), live: &shared.live, library: &shared.library, rung: RefCell::default() };
     let changes = db.changes();
     let mut health = db.begin(if synced { Durability::Synced } else { Durability::Unsynced });
     let mut finishes = Vec::with_capacity(group.len());

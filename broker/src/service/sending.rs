@@ -187,7 +187,7 @@ impl Work<'_> {
         Ok(chain::too_long(&handles, hops, caller.crew().max_hops, working_on.map(|task| task.id)))
     }
 
-    fn admit(&self, caller: &Caller, to: &[&Member]) -> Result<()> {
+    pub fn admit(&self, caller: &Caller, to: &[&Member]) -> Result<()> {
         if let Some(full) = to.iter().find(|to| to.pending >= limits::WAITING_MESSAGES) {
             refuse!(
                 "@{} already has {} messages waiting, which is the limit; nothing was sent. Try again once it has read them.",

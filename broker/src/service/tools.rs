@@ -19,7 +19,7 @@ use crate::secrets::{self, Hash};
 use crate::store::Handover;
 
 /// Clients cut a long tool result short; Claude Code at 25,000 tokens, which this never passes.
-const RESULT_BYTES: usize = 24_000;
+pub const RESULT_BYTES: usize = 24_000;
 
 pub struct ToolRequest {
     /// Makes a repeat take effect once, and names the mail that the reply carries.
@@ -69,6 +69,16 @@ impl Service {
                     })
                 })
                 .await
+            }
+            Ok(Action::Spec(action)) if action.changes_anything() => {
+                let token = visit.token;
+                let reply =
+                    self.synced(move |work| work.answer_once(&visit, |caller| work.spec_tool(caller, action))).await;
+                self.unsynced(move |work| work.mirror_refs(work.caller(&token)?.crew().id)).await.ok();
+                reply
+            }
+            Ok(Action::Spec(action)) => {
+                self.unsynced(move |work| work.answer(&visit, |caller| work.spec_tool(caller, action))).await
             }
             Ok(Action::MyTasks { side, wait }) => self.my_tasks(visit, side, wait).await,
         }

@@ -29,6 +29,7 @@ impl Service {
                     work.set_hold(&bot, None)?;
                 }
             }
+            work.db.crews()?.iter().filter(|crew| crew.specs).try_for_each(|crew| work.mirror_refs(crew.id))?;
             work.db.cut_off_open_handovers()
         })
         .await

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crewline_shared::ids::{MessageId, TaskId};
+use crewline_shared::ids::{MessageId, ProposalId, TaskId, ThreadId};
 use crewline_shared::time::Time;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Row, ToSql};
@@ -25,7 +25,7 @@ macro_rules! integers {
         }
     )+};
 }
-integers!(CrewId, MemberId, MessageId, TaskId, Time);
+integers!(CrewId, MemberId, MessageId, ProposalId, TaskId, ThreadId, Time);
 
 impl<T: Column> Column for Option<T> {
     fn from_value(value: ValueRef) -> FromSqlResult<Self> {
@@ -47,9 +47,11 @@ words!(
     crewline_shared::protocol::DeliveryState,
     crewline_shared::protocol::Engine,
     crewline_shared::protocol::MessageKind,
+    crewline_shared::protocol::ProposalStatus,
     crewline_shared::protocol::TaskStatus,
     super::ApprovalState,
-    super::Handover
+    super::Handover,
+    git2::Oid
 );
 
 pub fn word(value: impl Into<&'static str>) -> &'static str {

@@ -17,6 +17,7 @@ mod plans;
 mod prune;
 mod routines;
 mod search;
+mod specs;
 mod spend;
 mod tasks;
 
@@ -28,6 +29,7 @@ pub use deliveries::{Handed, Handover};
 pub use messages::NewMessage;
 pub use routines::Scheduled;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub use specs::{Proposal, Thread};
 pub use spend::SpendBy;
 
 use crate::error::Result;

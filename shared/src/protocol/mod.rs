@@ -2,12 +2,14 @@
 
 mod requests;
 mod settings;
+mod specs;
 mod views;
 
 pub use requests::*;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use settings::*;
+pub use specs::*;
 pub use views::*;
 
 use crate::ids::CallId;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BotChange, Config, CrewChange, Engine, Routine, Verdict};
+use super::{BotChange, Config, CrewChange, Engine, Routine, SpecRequest, Verdict};
 use crate::ids::{CallId, MessageId, TaskId};
 use crate::mcp::ToolCall;
 use crate::time::Time;
@@ -51,6 +51,8 @@ pub enum BotRequest {
     PassedOn(Vec<CallId>),
     /// The text of a terminal bot's next batch of mail, once there is one. The call's id names the batch.
     NextMail,
+    /// Whether the bot's crew has specs, and so five more tools.
+    HasSpecs,
     Terminal(TerminalEvent),
 }
 
@@ -104,27 +106,51 @@ pub enum OwnerRequest {
     /// The broker's process id.
     Stop,
     /// `CrewView`.
-    AddCrew { name: String, change: CrewChange },
+    AddCrew {
+        name: String,
+        change: CrewChange,
+    },
     /// `CrewView`.
-    SetCrew { crew: String, change: CrewChange },
+    SetCrew {
+        crew: String,
+        change: CrewChange,
+    },
     /// `CrewView`.
     RemoveCrew(String),
     /// A list of `CrewView`.
     Crews,
     /// `BotView`.
-    AddBot { name: String, crew: Option<String>, engine: Engine, change: BotChange },
+    AddBot {
+        name: String,
+        crew: Option<String>,
+        engine: Engine,
+        change: BotChange,
+    },
     /// `BotView`.
-    SetBot { bot: BotRef, change: BotChange },
+    SetBot {
+        bot: BotRef,
+        change: BotChange,
+    },
     /// `BotView`.
-    ControlBot { bot: BotRef, control: BotControl },
+    ControlBot {
+        bot: BotRef,
+        control: BotControl,
+    },
     /// A list of `BotView`.
-    Bots { crew: Option<String> },
+    Bots {
+        crew: Option<String>,
+    },
+    /// `BotView`.
+    Bot(BotRef),
     /// `NewToken`.
     BotToken(BotRef),
     /// A `Page` of `LogLine`, oldest first.
     Log(LogQuery),
     /// A `Page` of `LogLine`: unread mail, open tasks, open approvals and dead deliveries.
-    Inbox { crew: Option<String>, after: Option<MessageId> },
+    Inbox {
+        crew: Option<String>,
+        after: Option<MessageId>,
+    },
     /// The owner has seen these messages.
     InboxRead(Vec<MessageId>),
     /// The handles of the bots for which the message is queued again.
@@ -132,16 +158,31 @@ pub enum OwnerRequest {
     /// Takes a dead message out of the inbox.
     Dismiss(MessageId),
     /// `Answered`.
-    Answer { approval: MessageId, answer: Answer },
+    Answer {
+        approval: MessageId,
+        answer: Answer,
+    },
     /// `BotView`, without this grant.
-    Revoke { bot: BotRef, rule: String },
+    Revoke {
+        bot: BotRef,
+        rule: String,
+    },
     /// `Launch`, once the headless process has ended. The bot stays in the terminal for as long as
     /// the caller keeps the file `Home::terminal_lock(lock)` locked.
-    Attach { bot: BotRef, lock: CallId },
+    Attach {
+        bot: BotRef,
+        lock: CallId,
+    },
     /// A list of `WatchLine` numbered above `after`, once there is one.
-    Watch { bot: BotRef, after: u64 },
+    Watch {
+        bot: BotRef,
+        after: u64,
+    },
     /// `SpendReport`.
-    Spend { crew: Option<String>, days: u32 },
+    Spend {
+        crew: Option<String>,
+        days: u32,
+    },
     /// `TaskDiff`.
     TaskDiff(TaskId),
     /// `Config`.
@@ -149,19 +190,35 @@ pub enum OwnerRequest {
     /// `Config`.
     SetConfig(Config),
     /// `RoutineView`. Without `replace`, a routine of this name is refused.
-    AddRoutine { routine: Routine, crew: Option<String>, replace: bool },
+    AddRoutine {
+        routine: Routine,
+        crew: Option<String>,
+        replace: bool,
+    },
     /// A list of `RoutineView`.
-    Routines { crew: Option<String> },
+    Routines {
+        crew: Option<String>,
+    },
     /// `RoutineView`.
-    RemoveRoutine { name: String, crew: Option<String> },
+    RemoveRoutine {
+        name: String,
+        crew: Option<String>,
+    },
     /// A list of `Finding`: the database, Claude Code and each bot, as the broker sees them.
     Checkup,
     /// The size of the copy in bytes. The path is absolute, and nothing may be there yet.
     Backup(PathBuf),
     /// `Pruned`: settled history from before this time.
-    Prune { before: Time, dry_run: bool },
+    Prune {
+        before: Time,
+        dry_run: bool,
+    },
     /// The bot's `BotSettings` with nothing left out, to compare with a file's.
     BotSettings(BotRef),
+    Spec {
+        crew: Option<String>,
+        request: SpecRequest,
+    },
     /// A number that differs from this one, once anything has changed. Start with 0.
     Changed(u64),
 }

@@ -20,6 +20,7 @@ macro_rules! words {
         pub enum $name { $($(#[$word_doc])* $word),+ }
     };
 }
+pub(super) use words;
 
 words!(Engine { Claude, External, Command });
 words!(MessageKind { Note, Task, Result, Notice, Approval, Proposal });

@@ -1,0 +1,163 @@
+//! The owner's requests about specs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crewline_shared::ids::{CallId, ProposalId};
+use crewline_shared::protocol::{ProposalView, SpecRequest, SpecsMoved};
+use git2::Oid;
+use serde_json::value::RawValue;
+
+use super::{check_enabled, reading};
+use crate::error::{Result, refuse};
+use crate::model::{Crew, Filter, OWNER};
+use crate::rules::text::count;
+use crate::service::auth::{Actor, Owner};
+use crate::service::data::off_thread;
+use crate::service::queue::Work;
+use crate::service::{Service, raw};
+use crate::specs::{documents, files};
+
+impl Service {
+    pub(in crate::service) async fn spec_request(
+        &self,
+        owner: Owner,
+        id: CallId,
+        crew: Option<String>,
+        request: SpecRequest,
+    ) -> Result<Box<RawValue>> {
+        if let SpecRequest::Proposals { all } = request {
+            return self.read(move |work| work.proposal_views(owner, crew.as_deref(), all)).await;
+        }
+        let (crew, request) =
+            self.unsynced(move |work| Ok((work.crew_of(owner, crew.as_deref(), &request)?, request))).await?;
+        let crew_id = crew.id;
+        let find = move |work: &Work, proposal: ProposalId| work.proposal_in(Filter::Only(crew_id), proposal);
+        let changed = match request {
+            SpecRequest::Proposals { .. } => unreachable!("answered above"),
+            SpecRequest::List { rev } => return self.read(move |work| work.list_specs(&crew, rev.as_deref())).await,
+            SpecRequest::Read { path, rev } => {
+                return self
+                    .read(move |work| work.read_spec(&crew, &*work.approved(&crew, rev.as_deref())?, &path))
+                    .await;
+            }
+            SpecRequest::Search { query, paths } => {
+                return self.read(move |work| work.search_specs(&crew, &query, paths)).await;
+            }
+            SpecRequest::Export(dir) => return raw(self.export(crew, dir).await),
+            SpecRequest::Policy(None) => return self.read(move |work| work.db.spec_policy(crew.id)).await,
+            SpecRequest::Diff(proposal) => {
+                return self.read(move |work| work.show_proposal(owner, find(work, proposal)?)).await;
+            }
+            SpecRequest::Policy(Some(patterns)) => {
+                self.change(id, move |work| work.set_policy(owner, &crew, &patterns).map(|()| patterns)).await
+            }
+            SpecRequest::Import(dir) => self.import(owner, id, crew, dir).await,
+            SpecRequest::Remove(path) => self.change(id, move |work| work.remove_spec(owner, &crew, &path)).await,
+            SpecRequest::Comment { proposal, on, body } => {
+                self.change(id, move |work| work.comment(owner, &find(work, proposal)?, on, &body)).await
+            }
+            SpecRequest::Resolve(thread) => {
+                self.change(id, move |work| {
+                    work.resolve(owner, &crew, work.proposal_of_thread(Filter::Only(crew.id), thread)?, thread)
+                })
+                .await
+            }
+            SpecRequest::Approve { proposal, commit } => {
+                self.change(id, move |work| work.approve(owner, &crew, find(work, proposal)?, commit.as_deref())).await
+            }
+            SpecRequest::Reject { proposal, reason } => {
+                self.change(id, move |work| work.reject(owner, find(work, proposal)?, reason.as_deref())).await
+            }
+        };
+        self.unsynced(move |work| work.mirror_refs(crew_id)).await.ok();
+        changed
+    }
+
+    async fn import(&self, owner: Owner, id: CallId, crew: Crew, dir: PathBuf) -> Result<Box<RawValue>> {
+        let repository = self.unsynced(move |work| work.repository(crew.id)).await?;
+        let imported = off_thread(move || files::import(&dir, &repository)).await?;
+        self.change(id, move |work| work.take_in(owner, &crew, imported)).await
+    }
+
+    async fn export(&self, crew: Crew, dir: PathBuf) -> Result<SpecsMoved> {
+        let (specs, repository) =
+            self.unsynced(move |work| Ok((work.approved(&crew, None)?, work.repository(crew.id)?))).await?;
+        let moved =
+            SpecsMoved { commit: specs.commit.map(|id| id.to_string()), documents: specs.documents.len(), skipped: 0 };
+        off_thread(move || files::export(&specs, &repository, &dir)).await.map(|()| moved)
+    }
+}
+
+impl Work<'_> {
+    /// A proposal or a thread names its crew. Otherwise it is the one given, or the only one with specs.
+    fn crew_of(&self, owner: Owner, name: Option<&str>, request: &SpecRequest) -> Result<Crew> {
+        let reach = self.reach(Actor::Owner(owner), name)?;
+        let crew = match *request {
+            SpecRequest::Diff(proposal)
+            | SpecRequest::Comment { proposal, .. }
+            | SpecRequest::Approve { proposal, .. }
+            | SpecRequest::Reject { proposal, .. } => self.db.crew(self.proposal_in(reach, proposal)?.crew)?,
+            SpecRequest::Resolve(thread) => self.db.crew(self.proposal_of_thread(reach, thread)?.crew)?,
+            _ => match &self.crews_with_specs(owner, name)?[..] {
+                [only] => only.clone(),
+                _ => self.crew_meant(owner, name)?,
+            },
+        };
+        check_enabled(&crew).map(|()| crew)
+    }
+
+    fn crews_with_specs(&self, owner: Owner, name: Option<&str>) -> Result<Vec<Crew>> {
+        let crews = name.map_or_else(|| self.db.crews(), |name| Ok(vec![self.crew_named(owner, name)?]))?;
+        Ok(crews.into_iter().filter(|crew| crew.specs).collect())
+    }
+
+    fn proposal_views(&self, owner: Owner, crew: Option<&str>, all: bool) -> Result<Vec<ProposalView>> {
+        let mut views = Vec::new();
+        for crew in self.crews_with_specs(owner, crew)? {
+            for proposal in self.db.proposals(crew.id, all)? {
+                views.push(self.proposal_view(&proposal)?);
+            }
+        }
+        Ok(views)
+    }
+
+    /// Documents that are not in the folder stay.
+    fn take_in(&self, owner: Owner, crew: &Crew, imported: files::Imported) -> Result<SpecsMoved> {
+        if imported.documents.is_empty() {
+            refuse!("That folder holds no Markdown (.md) file; nothing was imported.");
+        }
+        let specs = self.approved(crew, None)?;
+        let mut sizes: BTreeMap<&str, usize> =
+            specs.documents.iter().map(|(path, old)| (path.as_str(), old.bytes)).collect();
+        sizes.extend(imported.documents.iter().map(|(path, _, bytes)| (path.as_str(), *bytes)));
+        documents::check_set(sizes.into_iter())?;
+        let differs = |path: &String, blob: Oid| specs.documents.get(path).is_none_or(|old| old.blob != blob);
+        let changes = imported.documents.into_iter().filter(|(path, blob, _)| differs(path, *blob));
+        let changes: Vec<_> = changes.map(|(path, blob, _)| (path, Some(blob))).collect();
+        let moved =
+            self.owners_commit(owner, crew, &changes, &format!("Import {}", count(changes.len(), "document")))?;
+        Ok(SpecsMoved { skipped: imported.skipped, ..moved })
+    }
+
+    fn remove_spec(&self, owner: Owner, crew: &Crew, path: &str) -> Result<SpecsMoved> {
+        let path = documents::check_path(path)?;
+        reading::document(&*self.approved(crew, None)?, &path)?;
+        self.owners_commit(owner, crew, &[(path.clone(), None)], &format!("Remove {path}"))
+    }
+
+    fn owners_commit(
+        &self,
+        _: Owner,
+        crew: &Crew,
+        changes: &[(String, Option<Oid>)],
+        message: &str,
+    ) -> Result<SpecsMoved> {
+        let mut head = self.db.spec_head(crew.id)?;
+        if !changes.is_empty() {
+            let commit = self.repository(crew.id)?.commit(head, changes, OWNER, &format!("{message}\n"), self.now)?;
+            self.db.set_spec_head(crew.id, *head.insert(commit))?;
+        }
+        Ok(SpecsMoved { commit: head.map(|head| head.to_string()), documents: changes.len(), skipped: 0 })
+    }
+}
