@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use crewline_shared::home::Home;
+use crewline_shared::home::{Home, SPECS_FOLDER};
 
 use crate::daemon::{ServeError, take_home};
 use crate::error::Result;
@@ -28,7 +28,8 @@ fn replace(home: &Home, backup: &Path) -> Result<Option<PathBuf>> {
     let staging = tempfile::tempdir_in(home.private())?;
     let staged = staging.path().join("staged.db");
     store::restore(backup, &staged, &database)?;
-    let kept = database.exists().then(|| keep(home)).transpose()?;
+    let kept = (database.exists() || home.specs().exists()).then(|| keep(home)).transpose()?;
+    fs::rename(staged.with_file_name(SPECS_FOLDER), home.specs())?;
     fs::rename(staged, database)?;
     File::open(home.private())?.sync_all()?;
     Ok(kept)
@@ -39,7 +40,12 @@ fn keep(home: &Home) -> Result<PathBuf> {
     let stamp = jiff::Timestamp::now().strftime("replaced-%Y%m%d-%H%M%S-").to_string();
     let folder = tempfile::Builder::new().prefix(&stamp).tempdir_in(home.private())?.keep();
     let (database, kept) = (home.database(), folder.join("crewline.db"));
-    fs::hard_link(&database, &kept)?;
+    if database.exists() {
+        fs::hard_link(&database, &kept)?;
+    }
+    if home.specs().exists() {
+        fs::rename(home.specs(), folder.join(SPECS_FOLDER))?;
+    }
     for extension in ["db-wal", "db-shm"].into_iter().filter(|extension| database.with_extension(extension).exists()) {
         fs::rename(database.with_extension(extension), kept.with_extension(extension))?;
     }

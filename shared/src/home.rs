@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::ids::CallId;
 use crate::vars;
 
+/// Always beside its database.
+pub const SPECS_FOLDER: &str = "specs";
+
 /// The longest socket path that both Linux and macOS take.
 const SOCKET_PATH_BYTES: usize = 103;
 
@@ -57,7 +60,7 @@ impl Home {
 
     /// A git repository for each crew that has specs.
     pub fn specs(&self) -> PathBuf {
-        self.private().join("specs")
+        self.private().join(SPECS_FOLDER)
     }
 
     pub fn logs(&self) -> PathBuf {

@@ -92,6 +92,7 @@ impl Endpoint {
 
     fn report(&self, problem: Option<String>) {
         self.service.live().set_http(self.listener.as_ref().map(Listener::url));
+        self.service.live().set_http_problem(problem.clone());
         if let Some(problem) = &problem {
             tracing::error!("HTTP is off: {problem}");
         }

@@ -22,6 +22,7 @@ impl Service {
             home: self.home().root().into(),
             socket: self.home().socket(),
             http: self.live().http(),
+            http_problem: self.live().http_problem(),
             billing: account::billing().into(),
             bots,
             inbox,

@@ -48,6 +48,7 @@ struct State {
     revision: u64,
     courier_wakes: Option<Time>,
     http: Option<String>,
+    http_problem: Option<String>,
 }
 
 #[derive(Default)]
@@ -132,6 +133,14 @@ impl Live {
 
     pub fn set_http(&self, url: Option<String>) {
         self.state().http = url;
+    }
+
+    pub fn http_problem(&self) -> Option<String> {
+        self.state().http_problem.clone()
+    }
+
+    pub fn set_http_problem(&self, problem: Option<String>) {
+        self.state().http_problem = problem;
     }
 
     /// Adds a step of a bot's work for `bot watch`. Only the last few are kept, and only in memory.

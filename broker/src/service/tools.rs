@@ -38,6 +38,8 @@ struct Visit {
     id: CallId,
     read: Vec<CallId>,
     unwakeable: bool,
+    /// False once it has waited: a call says nothing of replies that went out after it came.
+    arriving: bool,
 }
 
 enum Checked {
@@ -50,7 +52,7 @@ impl Service {
     /// `passed_on`, `take_back` or `lost` says what became of it.
     pub async fn call_tool(&self, token: &Secret, request: ToolRequest) -> Result<ToolReply> {
         let ToolRequest { id, call, read, unwakeable } = request;
-        let visit = Visit { token: secrets::hash(token), id, read, unwakeable };
+        let visit = Visit { token: secrets::hash(token), id, read, unwakeable, arriving: true };
         match arguments::read(call) {
             Err(refusal) => self.unsynced(move |work| work.arrive(&visit).and(Err(refusal))).await,
             Ok(Action::Roster) => self.unsynced(move |work| work.answer(&visit, |caller| work.roster(caller))).await,
@@ -95,7 +97,7 @@ impl Service {
                 Checked::NoMail(bot, bell) => {
                     listening.get_or_insert_with(|| self.live().listening(bot));
                     may_wait = timeout_at(end, bell.rung()).await.is_ok();
-                    visit.read.clear();
+                    visit.arriving = false;
                 }
             }
         }
@@ -145,7 +147,7 @@ impl Work<'_> {
     fn arrive(&self, visit: &Visit) -> Result<Caller> {
         let caller = self.caller(&visit.token)?;
         let me = caller.member();
-        if me.pending == 0 || !visit.pulls(&caller) {
+        if me.pending == 0 || !visit.arriving || !visit.pulls(&caller) {
             return Ok(caller);
         }
         visit.read.iter().try_for_each(|&batch| self.confirm(me, batch))?;

@@ -31,7 +31,10 @@ fn resolve(from: &str, url: &str, wiki: bool) -> Option<String> {
     let mut parts: Vec<&str> = if target.starts_with('/') { Vec::new() } else { from.split('/').collect() };
     parts.pop();
     for part in target.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        if part == ".." { drop(parts.pop()?) } else { parts.push(part) }
+        match part {
+            ".." => parts.truncate(parts.len().checked_sub(1)?),
+            _ => parts.push(part),
+        }
     }
     let path = parts.join("/");
     // A URL's colon is not allowed in a path.

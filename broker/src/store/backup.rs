@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::path::Path;
 
+use crewline_shared::home::SPECS_FOLDER;
 use rusqlite::{Connection, OpenFlags};
 
 use super::columns::plain;
 use super::open::readable_format;
+use super::spec_packs::{pack_specs, unpack_specs};
 use crate::error::{Error, Result};
 
 fn read(path: &Path) -> Result<Connection> {
@@ -18,6 +20,7 @@ pub fn back_up(database: &Path, to: &Path) -> Result<u64> {
     let folder = to.parent().unwrap_or(to);
     let copy = tempfile::NamedTempFile::new_in(folder)?;
     read(database)?.execute("VACUUM INTO ?", [copy.path().to_string_lossy()])?;
+    pack_specs(copy.path(), &database.with_file_name(SPECS_FOLDER))?;
     copy.as_file().sync_all()?;
     let size = copy.persist_noclobber(to).map_err(|error| error.error)?.metadata()?.len();
     File::open(folder)?.sync_all()?;
@@ -36,9 +39,10 @@ pub fn check(database: &Path) -> Result<()> {
     }
 }
 
-/// Makes `staged` from a backup. Where `current` can still be read its tokens stand, so that none that was revoked comes back.
+/// Makes `staged`, and the specs beside it, from a backup. Where `current` can still be read its tokens stand, so that none that was revoked comes back.
 pub fn restore(backup: &Path, staged: &Path, current: &Path) -> Result<()> {
     back_up(backup, staged)?;
+    unpack_specs(staged, &staged.with_file_name(SPECS_FOLDER))?;
     let tokens = read(current).and_then(|current| {
         let sql = "SELECT c.handle, m.handle, token_hash FROM members m JOIN crews c ON c.id = crew ORDER BY m.id";
         let mut rows = current.prepare(sql)?;

@@ -17,6 +17,7 @@ mod plans;
 mod prune;
 mod routines;
 mod search;
+mod spec_packs;
 mod specs;
 mod spend;
 mod tasks;

@@ -84,6 +84,8 @@ pub struct Status {
     pub home: PathBuf,
     pub socket: PathBuf,
     pub http: Option<String>,
+    /// Why `/mcp` does not listen although it should.
+    pub http_problem: Option<String>,
     /// Which account Claude Code bots are billed to.
     pub billing: String,
     pub bots: Vec<BotView>,
