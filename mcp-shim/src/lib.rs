@@ -3,7 +3,7 @@
 //! It holds no rules, and stays up for as long as its stdin is open: a client does not restart it.
 
 mod relay;
-mod stdin;
+mod stdio;
 mod terminal;
 
 use std::process::ExitCode;
@@ -42,8 +42,8 @@ async fn serve() -> Result<(), Box<dyn std::error::Error>> {
         Terminal::new(Client::new(running_broker, identity.clone()))
     });
     let relay = Relay::new(Client::new(endpoint, identity), client_gone.clone(), terminal);
-    let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
-    match CrewTools(relay.clone()).serve((stdin::Watched::new(stdin, client_gone), stdout)).await {
+    let (stdin, stdout) = stdio::open();
+    match CrewTools(relay.clone()).serve((stdio::Watched::new(stdin, client_gone), stdout)).await {
         Ok(server) => drop(server.waiting().await?),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error.into()),

@@ -1,7 +1,9 @@
 //! Adding, changing, starting, stopping and removing bots.
 
 use crewline_shared::ids::{CallId, Secret};
-use crewline_shared::protocol::{BotChange, BotControl, BotRef, BotSettings, BotState, BotView, Engine, NewToken};
+use crewline_shared::protocol::{
+    BotChange, BotControl, BotRef, BotSettings, BotState, BotView, Engine, NewToken, TaskStatus,
+};
 
 use super::Service;
 use super::auth::{Actor, Owner};
@@ -188,8 +190,11 @@ impl Work<'_> {
         for task in self.db.open_tasks(bot.id, Side::Assigned)? {
             self.fail(&task, &format!("@{} was removed before it completed this task.", bot.handle))?;
         }
-        while let Some(task) = self.db.open_tasks(bot.id, Side::Requested)?.pop() {
-            self.cancel(task, format!("was cancelled, because @{} was removed", bot.handle), Some(bot))?;
+        for task in self.db.open_tasks(bot.id, Side::Requested)? {
+            // Cancelling an earlier one may have reached it.
+            if self.task_in(Filter::Only(bot.crew), task.id)?.status == TaskStatus::Open {
+                self.cancel(task, format!("was cancelled, because @{} was removed", bot.handle), Some(bot))?;
+            }
         }
         if tasks > 0 || mail.iter().any(|delivery| delivery.sender.is_some()) {
             let (tasks, mail) = (count(tasks, "open task"), count(mail.len(), "message"));

@@ -161,7 +161,9 @@ impl Store {
     pub fn inbox_page(&self, crew: Filter<CrewId>, after: MessageId) -> Result<Page<LogLine>> {
         let sql = lines!(
             "messages m",
-            "WHERE (m.id, d.member) IN (",
+            "WHERE m.id IN (SELECT message FROM (",
+            inbox!(),
+            ")) AND (+m.id, +d.member) IN (",
             inbox!(),
             ") AND m.id > ?2 AND (?1 IS NULL OR m.crew = ?1) ORDER BY m.id"
         );
