@@ -1,31 +1,37 @@
 //! For a bot in the owner's terminal: posts its mail to Claude Code's inbox, and reports what the hooks see.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crewline_shared::client::Client;
 use crewline_shared::ids::CallId;
 use crewline_shared::protocol::{BotRequest, Failure, TerminalEvent};
+use crewline_shared::time::Time;
 use crewline_shared::{frames, vars};
 use rmcp::model::JsonObject;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
+use tokio::sync::watch;
 
 /// Ends every post. It makes each one unique, and tells the hook which batch has entered a turn.
 const BATCH_MARK: &str = "\n[crewline] batch ";
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
+const CHECK_TURN_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Terminal {
     /// It never starts a broker, or waiting for mail would undo `crewline stop`.
     client: Client,
     has_inbox: AtomicBool,
+    /// When the running turn began.
+    turn: watch::Sender<Option<Time>>,
 }
 
 impl Terminal {
     pub fn new(client: Client) -> Self {
-        Self { client, has_inbox: vars::get(vars::INBOX_SOCKET).is_some().into() }
+        Self { client, has_inbox: vars::get(vars::INBOX_SOCKET).is_some().into(), turn: watch::Sender::new(None) }
     }
 
     pub fn is_wakeable(&self) -> bool {
@@ -33,6 +39,22 @@ impl Terminal {
     }
 
     pub async fn carry_mail(&self) {
+        tokio::join!(self.post_batches(), self.report_interruptions());
+    }
+
+    /// No hook fires when the owner interrupts a turn.
+    async fn report_interruptions(&self) {
+        let mut turns = self.turn.subscribe();
+        while turns.wait_for(Option::is_some).await.is_ok() {
+            tokio::time::sleep(CHECK_TURN_EVERY).await;
+            let began = *self.turn.borrow();
+            if began.is_some() && idle_since() >= began {
+                self.report(TerminalEvent::TurnEnded).await;
+            }
+        }
+    }
+
+    async fn post_batches(&self) {
         while self.is_wakeable() {
             let batch = CallId::fresh();
             match self.client.bot::<String>(batch, BotRequest::NextMail).await {
@@ -58,11 +80,25 @@ impl Terminal {
             }
             _ => return false,
         };
+        self.report(event).await;
+        true
+    }
+
+    async fn report(&self, event: TerminalEvent) {
+        self.turn.send_replace(matches!(event, TerminalEvent::TurnStarted { .. }).then(Time::now));
         // The owner's turn waits for this, so a broker that is away is not waited for. That costs at most a marked repeat.
         let report = self.client.bot::<()>(CallId::fresh(), BotRequest::Terminal(event));
         let _ = tokio::time::timeout(Duration::from_secs(1), report).await;
-        true
     }
+}
+
+/// From the file in which Claude Code, our parent, lists itself for its other sessions.
+fn idle_since() -> Option<Time> {
+    let config =
+        vars::get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".claude")))?;
+    let file = config.join(format!("sessions/{}.json", std::os::unix::process::parent_id()));
+    let session: Value = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+    session["statusUpdatedAt"].as_i64().filter(|_| session["status"] == "idle").map(Time)
 }
 
 /// The inbox never answers; only the hook shows that a post arrived.

@@ -17,6 +17,8 @@ use super::{
 pub const CREWLINE: &str = env!("CARGO_BIN_EXE_crewline");
 pub const SHIM: &str = env!("CARGO_BIN_EXE_crewline-mcp");
 
+pub const API_KEY: &str = "dummy-key-for-the-scripted-model";
+
 /// The crew that `with_crew` makes, and that bots join unless another is named.
 pub const CREW: &str = "Real Test";
 
@@ -66,7 +68,7 @@ impl Fixture {
     pub fn on_model(self, model: &Model) -> Self {
         self.env("CREWLINE_CLAUDE", claude_code())
             .env("ANTHROPIC_BASE_URL", model.url())
-            .env("ANTHROPIC_API_KEY", "dummy-key-for-the-scripted-model")
+            .env("ANTHROPIC_API_KEY", API_KEY)
             .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
             .env("CLAUDE_CODE_MAX_RETRIES", "0")
             .env("DISABLE_AUTOUPDATER", "1")

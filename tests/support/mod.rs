@@ -16,7 +16,7 @@ mod socket;
 
 pub use checks::*;
 pub use claude::claude_code;
-pub use fixture::{CREW, CREWLINE, Fixture, SHIM, outlast};
+pub use fixture::{API_KEY, CREW, CREWLINE, Fixture, SHIM, outlast};
 pub use mcp::{Era, Shim, ToolResult};
 pub use model::{Gate, Model, Reply, Request};
 pub use pty::Pty;

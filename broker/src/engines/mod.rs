@@ -10,6 +10,7 @@ use std::fs::File;
 
 use crewline_shared::ids::CallId;
 pub use process::locate_programs;
+use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::courier::AFTER_FAULT;
@@ -29,6 +30,22 @@ struct Report {
 impl From<Ending> for Report {
     fn from(ending: Ending) -> Self {
         Self { ending, progressed: false, in_conversation: Vec::new() }
+    }
+}
+
+/// Faults in a bot's settings. Each start shows them again, and the owner is told once.
+struct Warnings {
+    service: Service,
+    bot: MemberId,
+    given: Mutex<HashSet<String>>,
+}
+
+impl Warnings {
+    async fn give(&self, warning: String) {
+        let mut given = self.given.lock().await;
+        if !given.contains(&warning) && self.service.warn_owner(self.bot, warning.clone()).await.is_ok() {
+            given.insert(warning);
+        }
     }
 }
 
@@ -58,12 +75,13 @@ struct Supervisor {
     failures: Option<(std::mem::Discriminant<Ending>, u32)>,
     /// Ends when `crewline run` lets go of this lock.
     terminal: Option<(CallId, JoinHandle<()>)>,
-    warnings: HashSet<String>,
+    warnings: Warnings,
 }
 
 impl Supervisor {
     fn of(service: Service, bot: MemberId) -> Self {
-        Self { service, bot, failures: None, terminal: None, warnings: HashSet::new() }
+        let warnings = Warnings { service: service.clone(), bot, given: Mutex::default() };
+        Self { service, bot, failures: None, terminal: None, warnings }
     }
 
     async fn run(mut self) {
@@ -94,7 +112,7 @@ impl Supervisor {
             Run::Setup(generation, bot, setup) => Box::pin(command::set_up(service, &generation, &bot, setup)).await?,
             Run::Command(generation, assignment) => Box::pin(command::run(service, &generation, assignment)).await?,
             Run::Claude(generation, start) => {
-                Box::pin(claude::run(service, &generation, start, &mut self.warnings)).await?
+                Box::pin(claude::run(service, &generation, start, &self.warnings)).await?
             }
         };
         let failures = self.count(&report);

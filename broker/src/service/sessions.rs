@@ -36,6 +36,7 @@ pub struct ClaudeStart {
     /// Crewmates' worktrees.
     pub readable: Vec<PathBuf>,
     pub conversation: Option<Uuid>,
+    pub daily_cap_usd: f64,
     /// What the crew may still spend today.
     pub budget_usd: Option<f64>,
 }
@@ -124,6 +125,7 @@ impl Work<'_> {
             bot: self.db.bot(member.id)?,
             readable: self.crewmates_worktrees(member)?,
             conversation,
+            daily_cap_usd: crew.daily_cap_usd,
             budget_usd: self.left_today(crew)?,
         })
     }
@@ -162,8 +164,7 @@ impl Work<'_> {
             Some(rest) if rest.since > self.now => times.push(rest.since),
             Some(rest) => {
                 self.chase_stalls(me, Pause::TurnEnded(&rest.last_words))?;
-                let start = &glance.started_from;
-                if start.bot != self.db.bot(me.id)? || start.readable != self.crewmates_worktrees(me)? {
+                if self.is_outdated(&glance.started_from, me, crew)? {
                     return Ok(None);
                 }
                 sleep_at = Some(rest.since + config.sleep_after);
@@ -182,6 +183,12 @@ impl Work<'_> {
         self.live.set_activity(me.id, Some(state), self.now);
         let within = times.into_iter().min().map(|time| time.since(self.now));
         Ok(Some(Orders { mail, rulings, bell: self.live.bell(Topic::Member(me.id)), within }))
+    }
+
+    fn is_outdated(&self, start: &ClaudeStart, me: &Member, crew: &Crew) -> Result<bool> {
+        Ok(start.daily_cap_usd != crew.daily_cap_usd
+            || start.bot != self.db.bot(me.id)?
+            || start.readable != self.crewmates_worktrees(me)?)
     }
 
     /// Mail that has failed many times keeps its turn to itself, so that a crash is blamed on the right message.

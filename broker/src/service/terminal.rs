@@ -19,7 +19,7 @@ use crate::secrets::{self, Hash};
 const POST_BYTES: usize = 170_000;
 /// An idle session takes a post within milliseconds, and drops an identical one for about this long.
 const RECEIPT_WAIT: Duration = Duration::from_secs(35);
-/// No hook reports a turn that the owner interrupted, so mail waits for the end of one only this long.
+/// The report of a turn's end can be lost, so mail waits for it only this long, and then joins the turn.
 const TURN_WAIT: Duration = Duration::from_secs(120);
 
 impl Service {

@@ -17,6 +17,8 @@ pub enum Reply {
         status: u16,
         headers: Vec<(String, String)>,
     },
+    /// The conversation no longer fits, on which Claude Code compacts it.
+    TooLong,
     Held(Gate, Box<Reply>),
 }
 
@@ -97,7 +99,11 @@ impl Reply {
                 return reply.write(request, stream);
             }
             Self::Error { status, headers } => {
-                return respond(stream, status, "application/json", &headers, &error_body(status));
+                return respond(stream, status, "application/json", &headers, &error_body(status, "scripted failure"));
+            }
+            Self::TooLong => {
+                let body = error_body(400, "prompt is too long: 1200000 tokens > 1000000 maximum");
+                return respond(stream, 400, "application/json", &[], &body);
             }
             Self::Text(text) => (vec![text_block(&text)], "end_turn"),
             Self::Tools(calls) => (calls.iter().map(|(name, input)| tool_block(name, input)).collect(), "tool_use"),
@@ -141,7 +147,7 @@ fn events(model: &Value, blocks: Vec<Block>, stop_reason: &str) -> String {
     events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
 }
 
-fn error_body(status: u16) -> String {
+fn error_body(status: u16, message: &str) -> String {
     let kind = match status {
         400 => "invalid_request_error",
         401 => "authentication_error",
@@ -150,7 +156,7 @@ fn error_body(status: u16) -> String {
         529 => "overloaded_error",
         _ => "api_error",
     };
-    json!({"type": "error", "error": {"type": kind, "message": "scripted failure"}}).to_string()
+    json!({"type": "error", "error": {"type": kind, "message": message}}).to_string()
 }
 
 fn respond(

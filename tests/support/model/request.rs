@@ -30,6 +30,12 @@ impl Request {
         self.tool_results.is_empty()
     }
 
+    /// The tool that the model's last reply called, if any.
+    pub fn last_tool(&self) -> Option<&str> {
+        let reply = list(&self.body["messages"]).iter().rfind(|message| message["role"] == "assistant")?;
+        list(&reply["content"]).iter().rev().find_map(|block| block["name"].as_str())
+    }
+
     pub(super) fn read(stream: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::new(stream);
         let head: Vec<String> =

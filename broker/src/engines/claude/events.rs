@@ -46,6 +46,8 @@ pub enum System {
     Init {
         #[serde(rename = "apiKeySource")]
         api_key_source: Option<String>,
+        #[serde(default)]
+        mcp_servers: Vec<McpServer>,
     },
     ApiRetry {
         error: Option<String>,
@@ -53,6 +55,13 @@ pub enum System {
     BackgroundTasksChanged {
         tasks: Vec<serde::de::IgnoredAny>,
     },
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct McpServer {
+    pub name: String,
+    pub status: String,
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,7 +1,7 @@
 //! Claude Code, headless: one process for as long as there is work, fed on stdin.
 
 pub mod account;
-pub(crate) mod events;
+pub mod events;
 pub mod launch;
 mod meter;
 mod permissions;

@@ -1,6 +1,5 @@
 //! One headless process, from its start to its end.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use crewline_shared::frames::{self, Frame, FrameReader};
@@ -14,8 +13,8 @@ use uuid::Uuid;
 
 use super::turns::Turns;
 use super::{events, launch};
-use crate::engines::Report;
 use crate::engines::process::{self, Pipes, Process};
+use crate::engines::{Report, Warnings};
 use crate::error::{Error, Result};
 use crate::service::{ClaudeStart, Ending, Generation, Service};
 
@@ -27,12 +26,11 @@ const START_WITHIN: Duration = Duration::from_secs(90);
 /// How long it may take to save its conversation and exit.
 const EXIT_WITHIN: Duration = Duration::from_secs(5);
 
-/// `warned` holds what the owner has been told already.
 pub async fn run(
     service: &Service,
     generation: &Generation,
     start: ClaudeStart,
-    warned: &mut HashSet<String>,
+    warnings: &Warnings,
 ) -> Result<Report> {
     let conversation = start.conversation.unwrap_or_else(Uuid::new_v4);
     let started = launch::headless(service.home(), generation, &start, conversation).and_then(|launch| {
@@ -45,7 +43,7 @@ pub async fn run(
     service.live().show(start.id, WatchKind::Event, "waking");
     let (input, lines) = mpsc::unbounded_channel();
     tokio::spawn(feed(stdin, lines));
-    let mut turns = Turns::new(service, generation, start, conversation, input);
+    let mut turns = Turns::new(service, generation, warnings, start, conversation, input);
     let mut stdout = FrameReader::new(stdout, EVENT_BYTES);
     let session = async {
         let outcome = converse(service, generation, &mut turns, &mut stdout, &mut process).await;
@@ -54,7 +52,7 @@ pub async fn run(
         let _ = timeout(EXIT_WITHIN, drain(&mut turns, &mut stdout)).await;
         (outcome, process.end().await)
     };
-    let ((outcome, status), complaint) = tokio::join!(session, complaints(service, generation, stderr, warned));
+    let ((outcome, status), complaint) = tokio::join!(session, complaints(stderr, warnings));
     let ending = match outcome? {
         _ if complaint.contains("No conversation found") && !turns.is_ready() => Ending::CannotResume,
         Some(ending) => ending,
@@ -82,6 +80,7 @@ async fn converse(
                 biased;
                 () = service.stopping().cancelled() => return Ok(Some(Ending::Quiet)),
                 () = bell.rung() => break,
+                () = at(turns.meter_at()) => turns.read_meter(),
                 frame = stdout.next() => {
                     let Some(frame) = frame? else { return Ok(None) };
                     let changed = turns.hear(frame).await?;
@@ -94,12 +93,19 @@ async fn converse(
                 }
                 // Stdout can stay open past the end of a keeper that was killed.
                 _ = process.exit() => return Ok(None),
-                () = sleep_until(look_again.unwrap_or(start_by)), if look_again.is_some() => break,
+                () = at(look_again) => break,
                 () = sleep_until(start_by), if !turns.is_ready() => {
                     return Ok(Some(turns.crash("Claude Code did not start and connect its tools in time.".into())));
                 }
             }
         }
+    }
+}
+
+async fn at(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
     }
 }
 
@@ -118,12 +124,7 @@ async fn feed(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Value>) 
 }
 
 /// Returns stderr's last lines, and tells the owner of allow rules that Claude Code ignores.
-async fn complaints(
-    service: &Service,
-    generation: &Generation,
-    stderr: ChildStderr,
-    warned: &mut HashSet<String>,
-) -> String {
+async fn complaints(stderr: ChildStderr, warnings: &Warnings) -> String {
     let (mut lines, mut last) = (FrameReader::new(stderr, 4000), Vec::new());
     while let Ok(Some(frame)) = lines.next().await {
         let Frame::Line(line) = frame else { continue };
@@ -131,10 +132,10 @@ async fn complaints(
         if !events::is_ignored_rule_warning(&line) {
             last.extend((!line.is_empty()).then_some(line));
             last.drain(..last.len().saturating_sub(STDERR_LINES));
-        } else if warned.insert(line.clone()) {
-            let warning =
-                format!("Claude Code says: {line}\nOr give the bot those rules with `crewline bot set --allow`.");
-            let _ = service.warn_owner(generation.bot, warning).await;
+        } else {
+            warnings
+                .give(format!("Claude Code says: {line}\nOr give the bot those rules with `crewline bot set --allow`."))
+                .await;
         }
     }
     last.join(" ")

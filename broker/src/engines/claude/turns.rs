@@ -1,6 +1,6 @@
 //! What one headless process is doing, as its events tell it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crewline_shared::frames::Frame;
 use crewline_shared::ids::{CallId, MessageId, TaskId};
@@ -9,18 +9,19 @@ use crewline_shared::time::Time;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::events::{self, ControlResponse, Event, System, Totals, TurnResult};
+use super::events::{self, ControlResponse, Event, McpServer, System, Totals, TurnResult};
 use super::meter::Meter;
 use super::permissions::Permission;
-use crate::engines::Report;
+use crate::engines::{Report, Warnings};
 use crate::error::Result;
 use crate::rules::text::preview;
 use crate::service::{ClaudeStart, Ending, Generation, Glance, Handout, Question, Rest, Ruling, Service};
 
-/// How often a long turn's cost is read, so that the crew's cap holds while it runs.
-const METER_EVERY: Duration = Duration::from_secs(20);
+/// How soon after a reply of the model its cost is read, so that the crew's cap holds during a turn.
+const METER_AFTER: Duration = Duration::from_secs(5);
 /// Background work that ends starts a turn of its own, and no event says that one is coming.
 const FOLLOW_UP_WITHIN: Duration = Duration::from_secs(5);
 const TOOLS_PAUSE: Duration = Duration::from_millis(100);
@@ -28,6 +29,7 @@ const TOOLS_PAUSE: Duration = Duration::from_millis(100);
 pub struct Turns<'a> {
     service: &'a Service,
     generation: &'a Generation,
+    warnings: &'a Warnings,
     start: ClaudeStart,
     conversation: Uuid,
     /// None once the process is being ended.
@@ -49,13 +51,14 @@ pub struct Turns<'a> {
     last_turn_ended: Time,
     last_words: String,
     meter: Meter,
+    meter_at: Option<Instant>,
     subscription: bool,
     progressed: bool,
     ending: Option<Ending>,
 }
 
+#[derive(Default)]
 struct Turn {
-    metered: Instant,
     retrying: bool,
     error: Option<String>,
     quota_resets: Option<Time>,
@@ -72,6 +75,7 @@ impl<'a> Turns<'a> {
     pub fn new(
         service: &'a Service,
         generation: &'a Generation,
+        warnings: &'a Warnings,
         start: ClaudeStart,
         conversation: Uuid,
         input: mpsc::UnboundedSender<Value>,
@@ -79,6 +83,7 @@ impl<'a> Turns<'a> {
         let turns = Self {
             service,
             generation,
+            warnings,
             start,
             conversation,
             input: Some(input),
@@ -94,6 +99,7 @@ impl<'a> Turns<'a> {
             last_turn_ended: service.now(),
             last_words: String::new(),
             meter: Meter::default(),
+            meter_at: None,
             subscription: false,
             progressed: false,
             ending: None,
@@ -149,6 +155,16 @@ impl<'a> Turns<'a> {
             }
             self.about.extend(tasks);
         }
+    }
+
+    /// When `read_meter` is due.
+    pub fn meter_at(&self) -> Option<Instant> {
+        self.meter_at
+    }
+
+    pub fn read_meter(&mut self) {
+        self.meter_at = None;
+        self.say(events::usage_request());
     }
 
     /// Closes stdin, on which Claude Code saves its conversation and exits.
@@ -228,8 +244,9 @@ impl<'a> Turns<'a> {
 
     async fn on_system(&mut self, system: System) -> Result<()> {
         match system {
-            System::Init { api_key_source } => {
-                self.turn = Some(Turn { metered: Instant::now(), retrying: false, error: None, quota_resets: None });
+            System::Init { api_key_source, mcp_servers } => {
+                self.report_missing_servers(&mcp_servers).await;
+                self.turn = Some(Turn::default());
                 self.follow_up_due = false;
                 self.subscription = api_key_source.is_none_or(|source| source == "none");
                 if self.start.conversation.replace(self.conversation).is_none() {
@@ -249,7 +266,21 @@ impl<'a> Turns<'a> {
         Ok(())
     }
 
+    /// Claude Code goes on without them, and tells nobody.
+    async fn report_missing_servers(&self, servers: &[McpServer]) {
+        for name in self.start.bot.settings.mcp_servers.keys() {
+            let status = servers.iter().find(|server| server.name == *name).map_or("invalid", |server| &server.status);
+            if !matches!(status, "connected" | "pending") {
+                let text = format!(
+                    "Claude Code works without the MCP server {name} ({status}). Check its --mcp-server entry."
+                );
+                self.warnings.give(text).await;
+            }
+        }
+    }
+
     fn on_assistant(&mut self, content: &Value, error: Option<String>, is_main_agent: bool) -> bool {
+        self.meter_at.get_or_insert_with(|| Instant::now() + METER_AFTER);
         for block in content.as_array().into_iter().flatten() {
             match (block["text"].as_str(), block["name"].as_str()) {
                 (Some(text), _) => {
@@ -267,19 +298,16 @@ impl<'a> Turns<'a> {
         std::mem::take(&mut turn.retrying)
     }
 
-    fn on_tool_results(&mut self, content: &Value) {
+    fn on_tool_results(&self, content: &Value) {
         for block in content.as_array().into_iter().flatten().filter(|block| block["type"] == "tool_result") {
             let content = &block["content"];
             self.show(WatchKind::ToolResult, content.as_str().or(content[0]["text"].as_str()).unwrap_or("(no text)"));
-        }
-        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.metered.elapsed() > METER_EVERY) {
-            turn.metered = Instant::now();
-            self.say(events::usage_request());
         }
     }
 
     async fn on_result(&mut self, result: TurnResult) -> Result<()> {
         let turn = self.turn.take();
+        self.meter_at = None;
         self.last_turn_ended = self.service.now();
         if result.is_error {
             self.ending = Some(failure(&result, turn));

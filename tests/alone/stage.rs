@@ -1,0 +1,92 @@
+//! The models and the steps that these tests share.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::processes::Process;
+use crate::support::*;
+
+/// A crew with one Claude Code bot, @bot.
+pub fn crew_of_one(model: &Model, flags: &[&str]) -> Fixture {
+    let fx = Fixture::new().on_model(model).with_crew(&[]);
+    fx.add_bot("bot", flags);
+    fx
+}
+
+pub fn bash(command: &str) -> Reply {
+    Reply::tool("Bash", json!({"command": command}))
+}
+
+pub fn in_background(command: &str) -> Reply {
+    Reply::tool("Bash", json!({"command": command, "run_in_background": true}))
+}
+
+/// Completes the task that the bot was given last.
+pub fn finish(request: &Request, result: &str) -> Reply {
+    let envelope =
+        request.conversation.lines().rfind(|line| line.contains("[crewline] from") && line.contains("· task "));
+    Reply::complete(&task_id(envelope.expect("the bot has been given a task")), result)
+}
+
+/// Takes a task `Run: COMMAND`, and answers with what came of it. It does as it is told about approvals.
+pub fn work(request: &Request) -> Reply {
+    let command = |text: &str| text.lines().filter_map(|line| line.strip_prefix("Run: ")).next_back().map(String::from);
+    if request.shown.contains("has not answered yet") && !request.shown.contains("same call again") {
+        Reply::end_turn()
+    } else if command(&request.shown).is_some() || request.shown.contains("same call again") {
+        bash(&command(&request.conversation).unwrap())
+    } else if request.last_tool() == Some("Bash") || request.shown.contains("owner denied") {
+        let outcome = request.tool_results.first().unwrap_or(&request.shown);
+        finish(request, &format!("Outcome: {}", outcome.split("\n\n<system-reminder>").next().unwrap()))
+    } else {
+        Reply::end_turn()
+    }
+}
+
+/// `cat` on it blocks until the test writes.
+pub fn pipe_in(fx: &Fixture, bot: &str) -> PathBuf {
+    let pipe = fx.bot_dir(bot).join("build.pipe");
+    nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    pipe
+}
+
+#[track_caller]
+pub fn await_process(fx: &Fixture, command_line: &str) -> Process {
+    let broker = fx.broker_pid();
+    eventually(&format!("{command_line} runs"), || {
+        processes::descendants(broker).into_iter().find(|process| process.command_line == command_line)
+    })
+}
+
+#[track_caller]
+pub fn await_approval(fx: &Fixture) -> Value {
+    eventually("the owner is asked", || approvals(fx).pop())
+}
+
+pub fn approvals(fx: &Fixture) -> Vec<Value> {
+    items_of(&fx.json(&["inbox", "--keep"])).into_iter().filter(|line| line["kind"] == "approval").collect()
+}
+
+/// Waits for the task to end, while cutting short each pause after a failure.
+#[track_caller]
+pub fn hurry(fx: &Fixture, task: &str) -> Value {
+    eventually(&format!("{task} has settled"), || {
+        if fx.bot("bot")["state"] == "retrying" {
+            fx.ok(&["bot", "start", "@bot"]);
+        }
+        Some(fx.task(task)).filter(|task| task["status"] != "open")
+    })
+}
+
+/// Gives a task, and returns its result.
+#[track_caller]
+pub fn done(fx: &Fixture, bot: &str, body: &str) -> String {
+    let task = fx.await_settled(&fx.ask(bot, body, &[]));
+    assert_eq!(task["status"], "done", "{task}");
+    text_of(&task["result"])
+}
+
+pub fn reminders(fx: &Fixture) -> usize {
+    fx.notices_to("bot").iter().filter(|notice| notice.starts_with("Reminder")).count()
+}
