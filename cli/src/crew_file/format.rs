@@ -1,0 +1,139 @@
+//! The keys of `crew.toml`. Their comments are the descriptions in `crew.schema.json`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crewline_shared::protocol::Engine;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use strum::VariantNames;
+
+/// A crew, as `crewline up` makes it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+#[schemars(title = "crew.toml")]
+pub struct CrewFile {
+    /// The crew's name.
+    pub name: String,
+    /// Claude Code permission rules for what every claude bot may do unasked, such as "Bash(cargo test:*)".
+    #[serde(default)]
+    pub allow: Vec<String>,
+    /// Rules for what no claude bot may do. They beat `allow`.
+    #[serde(default)]
+    pub deny: Vec<String>,
+    /// The crew keeps specs, which its bots read and propose changes to.
+    #[serde(default)]
+    pub specs: bool,
+    #[serde(default)]
+    pub limits: Limits,
+    /// The bots, by name.
+    #[serde(default)]
+    pub bots: BTreeMap<String, Bot>,
+    /// Tasks on a schedule, by name.
+    #[serde(default)]
+    pub routines: BTreeMap<String, Routine>,
+}
+
+/// What holds a crew back when it runs away.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Limits {
+    /// How many times work may be handed on.
+    pub max_hops: u32,
+    /// How many notes in a row may only answer notes; 0 for no limit.
+    pub note_budget: u32,
+    /// How many messages a bot may send in a minute; 0 for no limit.
+    pub sends_per_minute: u32,
+    /// What the crew may spend in a day, in US dollars; 0 for no limit.
+    pub daily_cap_usd: f64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_hops: 4, note_budget: 20, sends_per_minute: 600, daily_cap_usd: 50.0 }
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Bot {
+    /// What the bot is for. It and its crewmates are told.
+    pub role: String,
+    /// What runs the bot: claude, or command if it has a program.
+    #[schemars(schema_with = "engines")]
+    pub engine: Option<Engine>,
+    /// It works in its own git worktree and branch of the repository that holds this file.
+    pub worktree: bool,
+    /// It works in this folder. A relative path starts at this file.
+    pub dir: Option<PathBuf>,
+    /// A command bot's program and arguments. It gets each task on stdin, and its stdout is the result.
+    pub program: Vec<String>,
+    /// A shell command that is run once in its folder, before its first work.
+    pub setup: String,
+    /// Environment variables for its process.
+    pub env: BTreeMap<String, String>,
+    /// The model, as for `claude --model`.
+    pub model: String,
+    /// Added to its system prompt.
+    pub instructions: String,
+    /// What it may do unasked, besides the crew's `allow`.
+    pub allow: Vec<String>,
+    /// What it may not do, besides the crew's `deny`.
+    pub deny: Vec<String>,
+    /// More MCP servers, by name, each as in Claude Code's `mcpServers`.
+    pub mcp_servers: BTreeMap<String, Map<String, Value>>,
+    /// The hooks in its folder's Claude Code settings run. The bot can edit what they run.
+    pub repo_hooks: bool,
+    /// It may propose changes to the crew's specs.
+    #[serde(default = "yes")]
+    pub propose: bool,
+    /// It may read and answer the owner's comments on proposals.
+    #[serde(default = "yes")]
+    pub comment: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct Routine {
+    /// The bot that gets the task.
+    pub bot: String,
+    /// Minute, hour, day, month and weekday, as in "0 9 * * mon-fri".
+    pub cron: String,
+    /// A time zone such as "Europe/Berlin". By default, this machine's.
+    pub zone: Option<String>,
+    /// What the bot is asked.
+    pub task: String,
+    /// How long it has, such as "90m".
+    #[serde(default = "two_hours")]
+    pub deadline: String,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn two_hours() -> String {
+    "2h".into()
+}
+
+fn engines(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": Engine::VARIANTS})
+}
+
+/// Draft 7, which the TOML editors read.
+pub fn schema() -> Schema {
+    SchemaSettings::draft07().with_transform(without_null).into_generator().into_root_schema_for::<CrewFile>()
+}
+
+/// TOML has no null, so an editor must not offer one.
+fn without_null(schema: &mut Schema) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|kind| kind != "null");
+    }
+    schemars::transform::transform_subschemas(&mut without_null, schema);
+}

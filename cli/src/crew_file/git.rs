@@ -1,0 +1,36 @@
+//! What git says about the owner's checkout.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+pub struct Repository {
+    pub top: PathBuf,
+}
+
+impl Repository {
+    pub fn holding(folder: &Path) -> Result<Self> {
+        let top = git(folder, &["rev-parse", "--show-toplevel"])
+            .with_context(|| format!("A worktree needs a git repository, and {} is not in one", folder.display()))?;
+        Ok(Self { top: top.into() })
+    }
+
+    pub fn has_commit(&self) -> bool {
+        git(&self.top, &["rev-parse", "--verify", "HEAD"]).is_ok()
+    }
+
+    pub fn branch(&self) -> Option<String> {
+        git(&self.top, &["symbolic-ref", "--short", "HEAD"]).ok()
+    }
+
+    pub fn knows_committer(&self) -> bool {
+        git(&self.top, &["var", "GIT_COMMITTER_IDENT"]).is_ok()
+    }
+}
+
+fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let output = Command::new("git").arg("-C").arg(folder).args(arguments).output().context("cannot run git")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8(output.stdout)?.trim_end_matches('\n').to_owned())
+}

@@ -1,0 +1,229 @@
+//! The steps from the crew that the broker has to the one that a file wants.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use crewline_broker::rules_api::handle;
+use crewline_shared::client::Client;
+use crewline_shared::protocol::{
+    BotChange, BotRef, BotSettings, BotView, CrewChange, CrewView, Engine, OwnerRequest, Routine, RoutineView,
+};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+
+use super::format::Limits;
+use super::settings::{ALLOW, FOLDER, Setting, Settings};
+use super::{Source, TESTS_RUN_ANY_CODE, Wanted};
+use crate::output::Screen;
+use crate::text;
+
+/// What the broker has under a crew's name. Bots and routines are by handle.
+#[derive(Default)]
+pub struct Standing {
+    crew: Option<CrewView>,
+    bots: BTreeMap<String, (Engine, BotChange)>,
+    routines: BTreeMap<String, Routine>,
+}
+
+impl Standing {
+    pub async fn fetch(client: &Client, view: Option<CrewView>) -> Result<Self> {
+        let Some(view) = view else { return Ok(Self::default()) };
+        let name = &view.name;
+        let crew = || Some(name.to_owned());
+        let work = client.endpoint().home.work();
+        let work = work.canonicalize().unwrap_or(work).join(handle(name));
+        let mut bots = BTreeMap::new();
+        for bot in client.owner::<Vec<BotView>>(OwnerRequest::Bots { crew: crew() }).await? {
+            let named = BotRef { handle: bot.handle.clone(), crew: crew() };
+            let settings = client.owner(OwnerRequest::BotSettings(named)).await?;
+            let has_own_folder = bot.dir == work.join(&bot.handle);
+            bots.insert(bot.handle.clone(), (bot.engine, as_change(bot, settings, has_own_folder)));
+        }
+        let routines: Vec<RoutineView> = client.owner(OwnerRequest::Routines { crew: crew() }).await?;
+        let routines = routines.into_iter().map(|view| (handle(&view.routine.name), view.routine)).collect();
+        Ok(Self { crew: Some(view), bots, routines })
+    }
+}
+
+/// The change that would make this bot.
+fn as_change(bot: BotView, settings: BotSettings, has_own_folder: bool) -> BotChange {
+    BotChange {
+        role: Some(bot.role),
+        dir: Some(bot.dir).filter(|_| !has_own_folder),
+        worktree_of: settings.worktree.map(|tree| tree.repo),
+        program: Some(bot.program),
+        setup: settings.setup,
+        env: Some(settings.env),
+        model: settings.model,
+        instructions: settings.instructions,
+        allow: Some(settings.allow),
+        deny: Some(settings.deny),
+        mcp_servers: Some(settings.mcp_servers),
+        repo_hooks: Some(settings.repo_hooks),
+        propose: Some(settings.propose),
+        comment: Some(settings.comment),
+    }
+}
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub crew: String,
+    pub file: PathBuf,
+    pub steps: Vec<Step>,
+    /// Bots that the crew has and the file does not. They are left as they are.
+    pub unlisted_bots: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Step {
+    action: Action,
+    kind: &'static str,
+    name: String,
+    removed: Vec<Setting>,
+    added: Vec<Setting>,
+    #[serde(skip)]
+    request: Option<OwnerRequest>,
+}
+
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Add,
+    Change,
+    Remove,
+}
+
+impl Step {
+    /// None where nothing differs.
+    fn between(kind: &'static str, name: &str, old: Option<Settings>, new: Option<Settings>) -> Option<Self> {
+        let action = match (&old, &new) {
+            (None, _) => Action::Add,
+            (_, None) => Action::Remove,
+            _ => Action::Change,
+        };
+        let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
+        let removed: Vec<_> = old.without(&new).into_iter().map(Setting::without_secret).collect();
+        let step = Self { action, kind, name: name.into(), removed, added: new.without(&old), request: None };
+        Some(step).filter(|step| !(step.removed.is_empty() && step.added.is_empty()))
+    }
+
+    fn by(self, request: OwnerRequest) -> Self {
+        Self { request: Some(request), ..self }
+    }
+
+    fn title(&self) -> String {
+        format!("{} {} {}", self.action, self.kind, self.name)
+    }
+
+    fn draw(&self, screen: Screen) -> Screen {
+        let signed = self.removed.iter().map(|old| ('-', old)).chain(self.added.iter().map(|new| ('+', new)));
+        signed.fold(screen.heading(self.title()), |screen, (sign, Setting { key, value })| match value.contains('\n') {
+            true => screen.line(format!("  {sign} {key}")).body(value),
+            false => screen.line(format!("  {sign} {key:<16} {value}")),
+        })
+    }
+}
+
+impl Plan {
+    pub fn new(source: &Source, wanted: &Wanted, standing: &Standing) -> Result<Self> {
+        let mut steps = Vec::from_iter(crew_step(wanted, standing.crew.as_ref()));
+        let Standing { bots, routines, .. } = standing;
+        let (mut unlisted_bots, mut unlisted_routines) = (bots.clone(), routines.clone());
+        let crew = || Some(wanted.name.clone());
+
+        for bot in &wanted.bots {
+            let old = unlisted_bots.remove(&bot.handle);
+            if let Some((engine, _)) = old.as_ref().filter(|(engine, _)| *engine != bot.engine) {
+                let why = format!(
+                    "The engine of @{} is {engine}, and cannot change. Rename the bot here, or first run: {}",
+                    bot.handle,
+                    removal(&wanted.name, &bot.handle)
+                );
+                return Err(source.mistake(&["bots", &bot.key, "engine"], why));
+            }
+            let old = old.map(|(engine, old)| Settings::of_bot(engine, old));
+            let new = Settings::of_bot(bot.engine, bot.change.clone());
+            let Some(step) = Step::between("bot", &format!("@{}", bot.handle), old, Some(new)) else { continue };
+            let mut change = bot.change.clone();
+            let request = if let Action::Add = step.action {
+                OwnerRequest::AddBot { name: bot.key.clone(), crew: crew(), engine: bot.engine, change }
+            } else {
+                if step.added.iter().all(|setting| setting.key != FOLDER) {
+                    (change.dir, change.worktree_of) = (None, None);
+                } else if change.worktree_of.is_none() {
+                    // An empty path leads back to the bot's own folder.
+                    change.dir.get_or_insert_default();
+                }
+                OwnerRequest::SetBot { bot: BotRef { handle: bot.handle.clone(), crew: crew() }, change }
+            };
+            steps.push(step.by(request));
+        }
+
+        for routine in &wanted.routines {
+            let old = unlisted_routines.remove(&handle(&routine.name)).as_ref().map(Settings::of_routine);
+            let step = Step::between("routine", &routine.name, old, Some(Settings::of_routine(routine)));
+            let request = OwnerRequest::AddRoutine { routine: routine.clone(), crew: crew(), replace: true };
+            steps.extend(step.map(|step| step.by(request)));
+        }
+        for routine in unlisted_routines.into_values() {
+            let step = Step::between("routine", &routine.name, Some(Settings::of_routine(&routine)), None);
+            steps.extend(step.map(|step| step.by(OwnerRequest::RemoveRoutine { name: routine.name, crew: crew() })));
+        }
+        let unlisted_bots = unlisted_bots.into_keys().collect();
+        Ok(Self { crew: wanted.name.clone(), file: wanted.file.clone(), steps, unlisted_bots })
+    }
+
+    pub fn draw(&self) -> Screen {
+        let mut screen = self.steps.iter().fold(Screen::default(), |screen, step| step.draw(screen).line(""));
+        for bot in &self.unlisted_bots {
+            let removal = removal(&self.crew, bot);
+            screen = screen.line(format!("@{bot} is not in the file, and stays as it is. To remove it: {removal}"));
+        }
+        let mut added = self.steps.iter().flat_map(|step| &step.added);
+        match added.any(|setting| setting.key == ALLOW && setting.value.starts_with("Bash")) {
+            true => screen.heading(TESTS_RUN_ANY_CODE),
+            false => screen,
+        }
+    }
+
+    pub async fn apply(&mut self, client: &Client) -> Result<()> {
+        let all = text::count(self.steps.len(), "step");
+        for (done, step) in self.steps.iter_mut().enumerate() {
+            let Some(request) = step.request.take() else { continue };
+            client.owner::<IgnoredAny>(request).await.with_context(|| {
+                format!("{} failed, with {done} of {all} done (`crewline up` goes on from there)", step.title())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn crew_step(wanted: &Wanted, old: Option<&CrewView>) -> Option<Step> {
+    let Wanted { name, file, limits, specs, .. } = wanted;
+    let change = CrewChange {
+        max_hops: Some(limits.max_hops),
+        note_budget: Some(limits.note_budget),
+        sends_per_minute: Some(limits.sends_per_minute),
+        daily_cap_usd: Some(limits.daily_cap_usd),
+        specs: Some(*specs),
+        file: Some(file.clone()),
+        ..CrewChange::default()
+    };
+    let request = match old {
+        Some(_) => OwnerRequest::SetCrew { crew: name.clone(), change },
+        None => OwnerRequest::AddCrew { name: name.clone(), change },
+    };
+    let old = old.map(|old @ &CrewView { max_hops, note_budget, sends_per_minute, daily_cap_usd, .. }| {
+        Settings::of_crew(
+            old.file.as_deref(),
+            Limits { max_hops, note_budget, sends_per_minute, daily_cap_usd },
+            old.specs,
+        )
+    });
+    Some(Step::between("crew", name, old, Some(Settings::of_crew(Some(file), *limits, *specs)))?.by(request))
+}
+
+fn removal(crew: &str, bot: &str) -> String {
+    format!("crewline bot remove @{bot} --crew {}", handle(crew))
+}

@@ -1,0 +1,74 @@
+//! The crew file that `init` writes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use crewline_broker::rules_api::{check_name, handle};
+use serde::Serialize;
+
+use super::git::Repository;
+use super::{FILE_NAME, TESTS_RUN_ANY_CODE, toolchains};
+
+#[derive(Serialize)]
+pub struct Starter {
+    pub file: PathBuf,
+    pub crew: String,
+    pub tests: Vec<String>,
+    /// What the owner has to do before the crew can work.
+    pub to_do: Vec<&'static str>,
+    #[serde(skip)]
+    pub text: String,
+}
+
+impl Starter {
+    /// With no `tests`, they are detected.
+    pub fn for_repository_at(folder: &Path, name: Option<&str>, mut tests: Vec<String>) -> Result<Self> {
+        let repository = Repository::holding(folder)?;
+        let crew = match name {
+            Some(name) => check_name(name).map_err(|why| anyhow!(why))?,
+            None => check_name(&handle(&repository.top.file_name().unwrap_or_default().to_string_lossy()))
+                .unwrap_or_else(|_| "crew".into()),
+        };
+        let toolchains = toolchains::detect(&repository.top);
+        if tests.is_empty() {
+            tests.extend(toolchains.iter().map(|toolchain| toolchain.test.into()));
+        }
+        let setup: Vec<_> = toolchains.iter().filter_map(|toolchain| toolchain.setup).collect();
+        let text = text(&crew, repository.branch().as_deref(), &tests, &setup.join(" && "));
+        let to_do = [
+            (
+                tests.is_empty(),
+                "No test command was found. Add yours to `allow`, or the bots will ask before each run.",
+            ),
+            (!repository.has_commit(), "Make a first commit: the bots' worktrees start from one."),
+            (!repository.knows_committer(), "Set git's user.name and user.email, or the bots cannot commit."),
+        ];
+        let to_do = to_do.into_iter().filter_map(|(applies, advice)| applies.then_some(advice)).collect();
+        Ok(Self { file: repository.top.join(FILE_NAME), crew, tests, to_do, text })
+    }
+}
+
+fn text(name: &str, branch: Option<&str>, tests: &[String], setup: &str) -> String {
+    let each = |shape: fn(&str) -> String, between: &str, none: &str| match tests {
+        [] => none.to_owned(),
+        _ => tests.iter().map(|test| shape(&escaped(test))).collect::<Vec<_>>().join(between),
+    };
+    // Go's `./...` is only the usual argument.
+    let rule = |test: &str| format!("\"Bash({}:*)\",", test.trim_end_matches(" ./..."));
+    let catch_up =
+        |branch| format!("Start a task with `git merge {}`, to have the owner's latest work.\n", escaped(branch));
+    format!(
+        include_str!("starter.toml"),
+        name = escaped(name),
+        warning = TESTS_RUN_ANY_CODE,
+        test_rules = each(rule, " ", "# Your test command goes here, as in \"Bash(make test:*)\","),
+        tests = each(|test| format!("`{test}`"), " and ", "the tests"),
+        catch_up = branch.map(catch_up).unwrap_or_default(),
+        setup = if setup.is_empty() { String::new() } else { format!("setup = \"{}\"\n", escaped(setup)) },
+    )
+}
+
+/// For the inside of a TOML string. None of the values holds a control character.
+fn escaped(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"")
+}

@@ -1,0 +1,57 @@
+//! The file that `init` writes.
+
+use serde_json::json;
+
+use crate::project::Project;
+use crate::support::*;
+
+#[test]
+fn it_lands_at_the_top_of_the_repository_and_starts_nothing() {
+    let fx = Fixture::new();
+    let shop = Project::new(&fx, "My [new] Shop");
+    shop.write("package.json", r#"{"scripts": {"test": "vitest"}}"#);
+    shop.write("package-lock.json", "{}");
+    assert_says(&shop.sh("cd docs && crewline init"), &["my-new-shop", "`make test` and `npm test`", "crewline up"]);
+    assert!(!fx.home().exists());
+
+    shop.sh("cd docs && crewline up --yes");
+    shop.assert_matches();
+    let builder = fx.bot("builder");
+    assert_eq!(builder["settings"]["setup"], "npm ci");
+    assert_eq!(builder["settings"]["worktree"]["branch"], "crew/my-new-shop/builder");
+    assert_eq!(items_of(&builder["settings"]["allow"])[..2], [json!("Bash(make test:*)"), json!("Bash(npm test:*)")]);
+}
+
+#[test]
+fn an_existing_file_is_never_overwritten() {
+    let fx = Fixture::new();
+    let shop = Project::new(&fx, "shop");
+    shop.write("crew.toml", "# mine");
+    assert_says(&shop.sh_fails("crewline init"), &["already there"]);
+    assert_eq!(shop.read("crew.toml"), "# mine");
+}
+
+#[test]
+fn names_and_commands_with_quotes_stay_text() {
+    let fx = Fixture::new();
+    let shop = Project::new(&fx, "shop");
+    shop.sh(r#"git switch -c 'say-"""{name}' && crewline init --crew 'The "A\" team' --test './t -k "a\b"'"#);
+    shop.sh("crewline up --yes");
+    let lead = fx.bot("lead");
+    assert_eq!(lead["crew"], r#"The "A\" team"#);
+    assert_eq!(lead["settings"]["allow"][0], r#"Bash(./t -k "a\b":*)"#);
+    assert_says(&text_of(&lead["settings"]["instructions"]), &[r#"git merge say-"""{name}"#]);
+}
+
+#[test]
+fn what_would_stop_the_crew_is_said() {
+    let fx = Fixture::new();
+    assert_says(&fx.fails(&["init"]), &["git repository"]);
+
+    let shop = Project::empty(&fx, "shop");
+    write_file(&fx.owner_home().join(".gitconfig"), "[user]\nuseConfigOnly = true\n");
+    assert_says(&shop.sh_fails("crewline init --test 'make && make test'"), &["one plain command"]);
+    assert_says(&shop.sh("crewline init"), &["No test command", "first commit", "user.email"]);
+    assert_says(&shop.sh_fails("crewline up --yes"), &["crew.toml:", "Commit first"]);
+    assert_eq!(fx.json(&["crew", "list"]), json!([]));
+}
