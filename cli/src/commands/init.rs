@@ -52,10 +52,10 @@ impl Args {
 }
 
 fn describe(Starter { file, crew, tests, to_do, .. }: &Starter) -> Screen {
-    let tests: String = tests.iter().map(|test| format!(" and run `{test}`")).collect();
+    let tests = if tests.is_empty() { String::new() } else { format!(", and run `{}`", tests.join("` and `")) };
     let screen = output::line(format!("Wrote {}", file.display()))
         .line(format!("Crew {crew} has @lead, @builder and @reviewer, each in its own worktree."))
-        .line(format!("Without asking you, they may edit, commit, merge (but not push){tests}."))
+        .line(format!("Without asking you, they may edit, commit and merge (but not push){tests}."))
         .heading(TESTS_RUN_ANY_CODE)
         .line("");
     to_do.iter().fold(screen, Screen::line).line("Read the file, then run: crewline up")
