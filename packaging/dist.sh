@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds a tarball and, on Linux, a .deb under target/dist. Each is unpacked outside the checkout and must run the demo.
-# The .deb needs Debian's dpkg-dev. DIST_PROFILE=dev makes a quick trial.
+# Builds a tarball and a .deb under target/dist. Each is unpacked outside the checkout and must run the demo.
+# DIST_PROFILE=dev makes a quick trial.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 umask 022
@@ -12,14 +12,14 @@ dist=$target/dist
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# The licence of each crate that is compiled in.
+# The licence of each crate that is compiled in, and of any C library that it carries.
 third_party_licences() {
   local name version licence file
   cargo tree --locked --package crewline --edges normal,no-proc-macro --prefix none --format '{p} {l}' |
     sed 's/ (\*)$//' | grep -v '^crewline' | sort -u |
     while read -r name version licence; do
       printf '\n======== %s %s: %s\n' "$name" "$version" "$licence"
-      for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"/{LICEN[CS]E,licen[cs]e,COPY,NOTICE}*; do
+      for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"/{,*/}{LICEN[CS]E,licen[cs]e,COPY,NOTICE}*; do
         if [[ -f $file ]]; then printf '\n%s\n' "$(<"$file")"; fi
       done
     done
@@ -47,7 +47,8 @@ build_deb() {
   cp -R "$prefix" "$root/usr"
   mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
   mv "$root"/usr/share/doc/crewline/{LICENSE,copyright}
-  cp packaging/control "$scratch/debian/control"
+  # dpkg-shlibdeps works only in what looks like a source package.
+  printf 'Source: crewline\n\nPackage: crewline\nArchitecture: any\n' >"$scratch/debian/control"
   libraries=$(cd "$scratch" && dpkg-shlibdeps -O "$root"/usr/bin/*)
   size=$(du -sk "$root/usr" | cut -f1)
   sed "s/@VERSION@/$version/; s/@ARCHITECTURE@/$architecture/; s/@SIZE@/$size/; s/@LIBRARIES@/${libraries#*=}/" \
@@ -74,16 +75,19 @@ packages=$scratch/packages
 mkdir "$packages" "$scratch/from-tarball"
 install_into "$scratch/$name"
 
-tar -czf "$packages/$name.tar.gz" --owner=0 --group=0 --numeric-owner -C "$scratch" "$name"
+if [[ $(uname) == Darwin ]]; then roots=(--uid 0 --gid 0); else roots=(--owner 0 --group 0); fi
+tar -czf "$packages/$name.tar.gz" "${roots[@]}" --numeric-owner -C "$scratch" "$name"
 tar -xzf "$packages/$name.tar.gz" -C "$scratch/from-tarball" --strip-components=1
 check "$name.tar.gz" "$scratch/from-tarball"
 
-if [[ $(uname) == Linux ]]; then
+if command -v dpkg-shlibdeps >/dev/null; then
   architecture=$(dpkg --print-architecture)
   deb=$packages/crewline_${version}_$architecture.deb
   build_deb "$scratch/$name" "$deb"
   dpkg-deb --extract "$deb" "$scratch/from-deb"
   check "$deb" "$scratch/from-deb/usr"
+else
+  echo "No .deb was built: that needs Debian's dpkg-dev." >&2
 fi
 
 # Only packages that passed get here.
