@@ -62,6 +62,8 @@ fn the_service_takes_over_a_running_broker_and_its_bots_find_the_owners_tools() 
     assert_eq!(status["pid"], broker);
     assert_eq!(fixture.ok(&["ask", "@user", "go"]), "found\n");
 
+    assert_says(&fixture.ok(&["doctor"]), &[&format!("ok    service: It runs the broker (pid {broker})"), "lingering"]);
+
     assert_eq!(fixture.json(&["service", "uninstall"])["installed"], false);
     assert!(!unit_file(&fixture).exists());
     processes::await_end(broker);
@@ -141,4 +143,11 @@ fn a_bot_cannot_install_the_service() {
     let fixture = with_systemctl(RECORD_ONLY);
     assert_says(&fixture.run_as("any-token", &["service", "install"]).failed(), &["owner"]);
     assert!(!unit_file(&fixture).exists());
+}
+
+#[test]
+fn doctor_fails_on_a_service_that_is_installed_and_does_not_run() {
+    let fixture = with_systemctl(RECORD_ONLY);
+    fixture.ok(&["service", "install"]);
+    assert_in_order(&fixture.fails(&["doctor"]), ["FAIL  service", "not running", "crewline service install"]);
 }

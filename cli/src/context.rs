@@ -1,9 +1,12 @@
 //! What every command that talks to the broker is given.
 
 use anyhow::{Context as _, Result};
+use crewline_broker::rules_api;
 use crewline_shared::client::{Client, Endpoint, Identity};
 use crewline_shared::ids::MessageId;
-use crewline_shared::protocol::{BotRef, BotView, Failure, LogLine, MemberRequest, OwnerRequest, Page, TaskView};
+use crewline_shared::protocol::{
+    BotRef, BotView, CrewView, Failure, LogLine, MemberRequest, OwnerRequest, Page, TaskView,
+};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
@@ -46,6 +49,13 @@ impl Context {
         Ok(Self { client: Client::new(Endpoint::from_env()?, Identity::from_env()), options })
     }
 
+    /// The same, with a client that leaves a stopped broker stopped.
+    pub fn starting_no_broker(&self) -> Self {
+        let endpoint = self.client.endpoint();
+        let endpoint = Endpoint { given_socket: Some(endpoint.socket()), ..endpoint.clone() };
+        Self { client: Client::new(endpoint, Identity::from_env()), options: self.options.clone() }
+    }
+
     pub fn crew(&self) -> Option<String> {
         self.options.crew.clone()
     }
@@ -58,8 +68,15 @@ impl Context {
         // The broker refuses a handle that is unknown or ambiguous, and suggests another.
         self.client.owner::<IgnoredAny>(OwnerRequest::BotSettings(self.bot(handle.clone()))).await?;
         let bots: Vec<BotView> = self.client.owner(OwnerRequest::Bots { crew: self.crew() }).await?;
-        let handle = crewline_broker::rules_api::handle(&handle);
+        let handle = rules_api::handle(&handle);
         bots.into_iter().find(|bot| bot.handle == handle).with_context(|| format!("There is no bot @{handle}."))
+    }
+
+    /// Every crew, or the one that `--crew` names.
+    pub async fn crews(&self) -> Result<Vec<CrewView>, Failure> {
+        let mut crews: Vec<CrewView> = self.client.owner(OwnerRequest::Crews).await?;
+        crews.retain(|crew| self.crew().is_none_or(|name| rules_api::handle(&name) == rules_api::handle(&crew.name)));
+        Ok(crews)
     }
 
     pub async fn tasks(&self, all: bool) -> Result<Vec<TaskView>, Failure> {
@@ -67,7 +84,11 @@ impl Context {
     }
 
     pub async fn inbox(&self) -> Result<Vec<LogLine>, Failure> {
-        every_page(|after| self.client.owner(OwnerRequest::Inbox { crew: self.crew(), after })).await
+        self.inbox_of(self.crew()).await
+    }
+
+    pub async fn inbox_of(&self, crew: Option<String>) -> Result<Vec<LogLine>, Failure> {
+        every_page(|after| self.client.owner(OwnerRequest::Inbox { crew: crew.clone(), after })).await
     }
 }
 

@@ -1,13 +1,16 @@
 //! `crewline`, the owner's command line. Apart from `serve`, it is a client of the broker's socket.
 
+mod changes;
 mod client_configs;
 mod commands;
 mod context;
 mod crew_file;
 mod exit;
 mod input;
+mod mcp_client;
 mod output;
 mod pending;
+mod progress;
 mod render;
 mod text;
 mod waiting;

@@ -58,6 +58,10 @@ impl Screen {
         self
     }
 
+    pub fn plain(&self) -> String {
+        anstream::adapter::strip_str(&self.0).to_string()
+    }
+
     /// Styles reach only a terminal, and not with `NO_COLOR`.
     pub fn print(self) -> Result<()> {
         write(anstream::stdout().lock(), self.0.as_bytes())

@@ -1,5 +1,8 @@
 //! The broker's views as people read them, where several commands show the same one.
 
+use std::collections::HashMap;
+
+use crewline_shared::ids::MessageId;
 use crewline_shared::protocol::{BotView, CrewView, DeliveryState, LogLine, TaskStatus, TaskView};
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
@@ -33,6 +36,36 @@ pub fn task_state(task: &TaskView) -> String {
         status if task.late => format!("{status}, late"),
         status => status.to_string(),
     }
+}
+
+pub fn headline(task: &TaskView) -> String {
+    format!("{} @{} → @{} · {}", task.id, task.from, task.to, task_state(task))
+}
+
+/// Each task after its parent, with the lines that lead to it. One whose parent is not given is a root.
+pub fn tree(tasks: &[TaskView]) -> Vec<(String, &TaskView)> {
+    let mut children: HashMap<_, Vec<_>> = tasks.iter().map(|task| (Some(task.id), Vec::new())).collect();
+    for task in tasks {
+        let parent = task.parent.filter(|&parent| children.contains_key(&Some(parent)));
+        children.entry(parent).or_default().push(task);
+    }
+    let roots = children.remove(&None).unwrap_or_default();
+    let mut stack: Vec<_> = roots.into_iter().rev().map(|task| (task, String::new(), String::new())).collect();
+    let mut rows = Vec::new();
+    while let Some((task, branch, trunk)) = stack.pop() {
+        rows.push((branch, task));
+        for (from_end, &child) in children[&Some(task.id)].iter().rev().enumerate() {
+            let (fork, rail) = if from_end == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            stack.push((child, format!("{trunk}{fork}"), format!("{trunk}{rail}")));
+        }
+    }
+    rows
+}
+
+pub fn how_to_answer(approval: MessageId) -> String {
+    format!(
+        "  To allow it: crewline approve {approval} [--always]\n  To refuse: crewline deny {approval} [--reason TEXT]"
+    )
 }
 
 /// Where an assignee with a worktree left its work.

@@ -3,29 +3,27 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use crewline_shared::ids::{MessageId, TaskId};
-use crewline_shared::protocol::{
-    Failure, LogLine, LogQuery, LogStart, MemberRequest, MessageKind, OwnerRequest, Page, TaskStatus, TaskView,
-};
+use crewline_shared::ids::TaskId;
+use crewline_shared::protocol::{MemberRequest, TaskStatus, TaskView};
 use serde::de::IgnoredAny;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::context::Context;
 use crate::exit::Ending;
-use crate::{output, render, text};
+use crate::{output, progress, render};
 
 /// A task that settles sooner than this needs no commentary.
 const QUIET: Duration = Duration::from_millis(300);
 
-/// Says `opening`, reports the task's progress after the message `since`, and prints its result.
-pub async fn wait(context: &Context, id: TaskId, opening: &str, since: Option<MessageId>) -> Result<()> {
+/// Says `opening`, reports the task's progress, and prints its result.
+pub async fn wait(context: &Context, id: TaskId, opening: &str) -> Result<()> {
     let come_back = format!("The task goes on. To wait for it again: crewline task wait {id}");
     let mut interrupt = signal(SignalKind::interrupt())?;
     output::remark(opening);
     let progress = async {
         tokio::time::sleep(QUIET).await;
-        // A bot may not read the log, and the wait itself reports a broken connection.
-        let _ = report_progress(context, id, since).await;
+        // A bot may not follow changes, and the wait itself reports a broken connection.
+        let _ = progress::report(context, id).await;
         std::future::pending().await
     };
     let task: TaskView = tokio::select! {
@@ -51,29 +49,4 @@ pub async fn wait(context: &Context, id: TaskId, opening: &str, since: Option<Me
         status => status.to_string(),
     };
     Err(Ending::TaskNotDone(format!("Task {id} for @{} {ending}.", task.to)).into())
-}
-
-/// Follows the log, and tells of each hand-off, result and notice in the task's chain.
-async fn report_progress(context: &Context, id: TaskId, since: Option<MessageId>) -> Result<(), Failure> {
-    let ours: TaskView = context.client.member(MemberRequest::Task(id)).await?;
-    let mut from = since.map_or(LogStart::Last(0), LogStart::After);
-    loop {
-        let wait = matches!(from, LogStart::After(_));
-        let query = LogQuery { crew: Some(ours.crew.clone()), search: None, from, wait };
-        let page: Page<LogLine> = context.client.owner(OwnerRequest::Log(query)).await?;
-        from = LogStart::After(page.next);
-        for line in page.items {
-            let Some(about) = line.task.filter(|&task| task != id || line.kind == MessageKind::Notice) else {
-                continue;
-            };
-            let task: TaskView = context.client.member(MemberRequest::Task(about)).await?;
-            if task.origin == ours.origin {
-                let what = match line.kind {
-                    MessageKind::Result => render::task_state(&task),
-                    kind => kind.to_string(),
-                };
-                output::remark(&format!("  @{} → @{} · {what}: {}", line.from, line.to, text::excerpt(&line.body)));
-            }
-        }
-    }
 }

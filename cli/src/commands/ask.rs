@@ -34,7 +34,7 @@ impl Args {
         let sent: Sent = context.client.member(MemberRequest::Send { to, body, deadline: Some(self.deadline) }).await?;
         let id = sent.task.context("the broker made no task")?;
         if !self.no_wait {
-            return waiting::wait(&context, id, &sent.summary, Some(sent.id)).await;
+            return waiting::wait(&context, id, &sent.summary).await;
         }
         output::remark(&sent.summary);
         let task: TaskView = context.client.member(MemberRequest::Task(id)).await?;

@@ -45,9 +45,7 @@ fn advice(line: &LogLine) -> Option<String> {
         (Some(Pending::Undelivered), ..) => {
             format!("  To send it again: crewline retry {id}\n  To drop it: crewline dismiss {id}")
         }
-        (Some(Pending::Approval), ..) => {
-            format!("  To allow it: crewline approve {id} [--always]\n  To refuse: crewline deny {id} [--reason TEXT]")
-        }
+        (Some(Pending::Approval), ..) => render::how_to_answer(id),
         (_, MessageKind::Task, Some(task)) => format!("  To answer: crewline task complete {task} RESULT"),
         (.., Some(task)) => format!("  To see the task: crewline task show {task}"),
         (_, MessageKind::Note, None) => format!("  To reply: crewline send @{} TEXT", line.from),

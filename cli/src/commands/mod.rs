@@ -10,6 +10,7 @@ mod crew;
 mod demo;
 mod deny;
 mod dismiss;
+mod doctor;
 mod inbox;
 mod init;
 mod log;
@@ -27,6 +28,7 @@ mod status;
 mod stop;
 mod task;
 mod tasks;
+mod top;
 mod up;
 
 use std::ffi::OsString;
@@ -44,6 +46,7 @@ pub enum Command {
     Ask(ask::Args),
     Send(send::Args),
     Run(run::Args),
+    Top(top::Args),
     Inbox(inbox::Args),
     Approve(approve::Args),
     Deny(deny::Args),
@@ -62,6 +65,7 @@ pub enum Command {
     Status(status::Args),
     Spend(spend::Args),
     Config(config::Args),
+    Doctor(doctor::Args),
     Serve(serve::Args),
     Stop(stop::Args),
     #[command(subcommand)]
@@ -106,6 +110,8 @@ impl Command {
             Self::Config(args) => as_client(options, |context| args.run(context)),
             Self::Backup(args) => as_client(options, |context| args.run(context)),
             Self::Prune(args) => as_client(options, |context| args.run(context)),
+            Self::Top(args) => as_client(options, |context| args.run(context)),
+            Self::Doctor(args) => as_client(options, |context| args.run(context)),
             Self::Run(args) => return block_on(args.run(Context::from_env(options)?)),
             Self::Restore(args) => args.run(options),
             Self::Serve(args) => args.run(&options),

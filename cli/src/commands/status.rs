@@ -1,5 +1,4 @@
 use anyhow::Result;
-use crewline_broker::rules_api::handle;
 use crewline_shared::VERSION;
 use crewline_shared::protocol::{CrewView, OwnerRequest, Status};
 
@@ -15,9 +14,8 @@ pub struct Args {}
 impl Args {
     pub async fn run(self, context: Context) -> Result<()> {
         let mut status: Status = context.client.owner(OwnerRequest::Status).await?;
-        let mut crews: Vec<CrewView> = context.client.owner(OwnerRequest::Crews).await?;
-        if let Some(name) = context.crew() {
-            crews.retain(|crew| handle(&crew.name) == handle(&name));
+        let crews = context.crews().await?;
+        if context.crew().is_some() {
             status.bots = context.client.owner(OwnerRequest::Bots { crew: context.crew() }).await?;
         }
         if status.version != VERSION {

@@ -1,4 +1,3 @@
-use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -7,6 +6,7 @@ use crewline_shared::protocol::{Completed, MemberRequest, OwnerRequest, Sent, Ta
 
 use crate::context::Context;
 use crate::output::{self, Screen};
+use crate::render::headline;
 use crate::{input, render, text, waiting};
 
 /// Show, wait for, steer or complete one task
@@ -79,7 +79,7 @@ impl Command {
             Self::Show(target) => show(&context, target.find(&context).await?).await,
             Self::Wait(target) => {
                 let task: TaskView = client.member(MemberRequest::Task(target.find(&context).await?)).await?;
-                waiting::wait(&context, task.id, &headline(&task), None).await
+                waiting::wait(&context, task.id, &headline(&task)).await
             }
             Self::Diff(target) => {
                 let diff: TaskDiff = client.owner(OwnerRequest::TaskDiff(target.find(&context).await?)).await?;
@@ -113,10 +113,6 @@ impl Command {
             }
         }
     }
-}
-
-fn headline(task: &TaskView) -> String {
-    format!("{} @{} → @{} · {}", task.id, task.from, task.to, render::task_state(task))
 }
 
 async fn show(context: &Context, id: TaskId) -> Result<()> {
@@ -159,23 +155,9 @@ fn cost(task: &TaskView) -> String {
 }
 
 /// A tree of who handed what to whom, with a mark at `shown`.
-fn draw_chain(mut screen: Screen, chain: &[TaskView], shown: TaskId) -> Screen {
-    // A bot may not see every task of its chain; one whose parent is hidden becomes a root.
-    let mut children: HashMap<_, Vec<_>> = chain.iter().map(|task| (Some(task.id), Vec::new())).collect();
-    for task in chain {
-        let parent = task.parent.filter(|&parent| children.contains_key(&Some(parent)));
-        children.entry(parent).or_default().push(task);
-    }
-    let roots = children.remove(&None).unwrap_or_default();
-    let mut stack: Vec<_> = roots.into_iter().rev().map(|task| (task, String::new(), String::new())).collect();
-    while let Some((task, branch, trunk)) = stack.pop() {
+fn draw_chain(screen: Screen, chain: &[TaskView], shown: TaskId) -> Screen {
+    render::tree(chain).into_iter().fold(screen, |screen, (branch, task)| {
         let mark = if task.id == shown { '*' } else { ' ' };
-        screen =
-            screen.line(format!("{mark} {branch}{}{} · {}", headline(task), cost(task), text::excerpt(&task.body)));
-        for (from_end, &child) in children[&Some(task.id)].iter().rev().enumerate() {
-            let (fork, rail) = if from_end == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            stack.push((child, format!("{trunk}{fork}"), format!("{trunk}{rail}")));
-        }
-    }
-    screen
+        screen.line(format!("{mark} {branch}{}{} · {}", headline(task), cost(task), text::excerpt(&task.body)))
+    })
 }

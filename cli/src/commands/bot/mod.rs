@@ -1,5 +1,5 @@
 mod settings;
-mod show;
+pub mod show;
 mod token;
 mod watch;
 

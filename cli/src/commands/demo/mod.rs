@@ -1,5 +1,4 @@
 mod claude;
-mod mcp_client;
 mod programs;
 mod stage;
 

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use crewline_shared::protocol::{Engine, NewToken, OwnerRequest};
 use serde_json::{Value, json};
 
-use super::mcp_client::McpClient;
 use super::stage::Stage;
+use crate::mcp_client::McpClient;
 use crate::output::Screen;
 use crate::render;
 
@@ -27,7 +27,7 @@ pub async fn play(stage: &Stage) -> Result<()> {
 
     let client = &stage.context.client;
     let new: NewToken = client.owner(OwnerRequest::BotToken(stage.context.bot("lead".into()))).await?;
-    let mut lead = Lead { stage, mcp: McpClient::start(&client.endpoint().home, &new.token).await? };
+    let mut lead = Lead { stage, mcp: McpClient::start(client.endpoint(), &new.token).await? };
 
     let question = "Add 17 and 25, and add up the primes below 100.";
     stage.say(Screen::default().heading("You ask @lead").body(question))?;

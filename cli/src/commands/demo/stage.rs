@@ -95,7 +95,7 @@ impl Stage {
 
 /// This program, cut off from the user's own home, socket and token. It gets a process group of its own,
 /// so that Ctrl-C reaches only the demo, which then stops it in good order.
-pub fn crewline(home: &Home) -> Result<Command> {
+fn crewline(home: &Home) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.env(vars::HOME, home.root()).env_remove(vars::TOKEN).env_remove(vars::SOCKET);
     command.stdout(Stdio::piped()).process_group(0).kill_on_drop(true);

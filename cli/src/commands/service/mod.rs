@@ -9,10 +9,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use crewline_settings::service::SIGNATURE;
 use crewline_shared::client::Endpoint;
 use crewline_shared::home::Home;
+use crewline_shared::protocol::Finding;
 use crewline_shared::vars;
 use manager::Manager;
 use serde::Serialize;
 
+use super::doctor::{failed, passed};
 use crate::context::Context;
 use crate::output::{self, Screen};
 
@@ -159,24 +161,50 @@ async fn report(home: &Home, file: PathBuf) -> Result<Report> {
     })
 }
 
-fn draw(report: &Report) -> Screen {
-    if !report.installed {
-        return output::line("The service is not installed. Commands start the broker when they need it.");
+impl Report {
+    fn state(&self) -> String {
+        match (self.pid, self.broker_pid) {
+            _ if !self.this_home => "It is for another CREWLINE_HOME.".to_owned(),
+            (Some(pid), _) => format!("It runs the broker (pid {pid})."),
+            (None, None) => "It is not running. `crewline service install` starts it.".to_owned(),
+            (None, Some(pid)) => {
+                format!("The broker (pid {pid}) runs outside it. `crewline service install` takes over.")
+            }
+        }
     }
-    let state = match (report.pid, report.broker_pid) {
-        _ if !report.this_home => "It is for another CREWLINE_HOME.".to_owned(),
-        (Some(pid), _) => format!("It runs the broker (pid {pid})."),
-        (None, None) => "It is not running. `crewline service install` starts it.".to_owned(),
-        (None, Some(pid)) => format!("The broker (pid {pid}) runs outside it. `crewline service install` takes over."),
-    };
-    output::line(format!("The service is installed in {}", report.file.display())).line(state).line(
-        match report.lingering {
+
+    fn hours(&self) -> &'static str {
+        match self.lingering {
             Some(true) => "Lingering is on, so it runs from boot and after you log out.",
             Some(false) => {
                 "Lingering is off, so it runs only while you are logged in. To have it run from boot: \
                  loginctl enable-linger"
             }
             None => "launchd runs it while you are logged in.",
-        },
-    )
+        }
+    }
+}
+
+fn draw(report: &Report) -> Screen {
+    if !report.installed {
+        return output::line("The service is not installed. Commands start the broker when they need it.");
+    }
+    output::line(format!("The service is installed in {}", report.file.display()))
+        .line(report.state())
+        .line(report.hours())
+}
+
+/// For `doctor`. Having no service is a choice; having one that does not run is a failure.
+pub async fn check(home: &Home) -> Finding {
+    const FIX: &str = "Run `crewline service install`, or `crewline service uninstall` if you want none.";
+    match async { report(home, MANAGER.file()?).await }.await {
+        Err(error) => failed("service", format!("{error:#}"), FIX),
+        Ok(report) if !report.installed => passed(
+            "service",
+            "not installed, so after a reboot nothing runs until your next command; see `crewline service`",
+        ),
+        Ok(report) if !report.this_home => passed("service", report.state()),
+        Ok(report) if report.running => passed("service", format!("{} {}", report.state(), report.hours())),
+        Ok(_) => failed("service", "it is installed, but not running", FIX),
+    }
 }

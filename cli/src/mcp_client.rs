@@ -1,14 +1,22 @@
 //! Just enough of an MCP client to call tools through a real shim.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use crewline_shared::home::Home;
+use crewline_shared::client::Endpoint;
 use crewline_shared::ids::Secret;
 use crewline_shared::{VERSION, vars};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStdout};
+use tokio::process::{Child, ChildStdout, Command};
+
+/// `crewline-mcp` if it is beside this program, or else this program.
+pub fn shim() -> Result<(PathBuf, &'static [&'static str])> {
+    let this = std::env::current_exe()?;
+    let beside = this.with_file_name("crewline-mcp");
+    Ok(if beside.exists() { (beside, &[]) } else { (this, &["mcp"]) })
+}
 
 pub struct McpClient {
     shim: Child,
@@ -17,13 +25,20 @@ pub struct McpClient {
 }
 
 impl McpClient {
-    pub async fn start(home: &Home, token: &Secret) -> Result<Self> {
-        let mut command = super::stage::crewline(home)?;
-        command.arg("mcp").env(vars::TOKEN, token.expose()).env(vars::SOCKET, home.socket());
-        let mut shim = command.stdin(Stdio::piped()).spawn().context("cannot start the shim")?;
+    pub async fn start(endpoint: &Endpoint, token: &Secret) -> Result<Self> {
+        let (program, arguments) = shim()?;
+        let mut command = Command::new(&program);
+        for name in vars::withheld_from_bots() {
+            command.env_remove(name);
+        }
+        command.args(arguments).env(vars::TOKEN, token.expose());
+        command.env(vars::HOME, endpoint.home.root()).env(vars::SOCKET, endpoint.socket());
+        // In a group of its own, so that Ctrl-C leaves it to us to end it.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).kill_on_drop(true);
+        let mut shim = command.spawn().with_context(|| format!("cannot start the shim {}", program.display()))?;
         let replies = BufReader::new(shim.stdout.take().expect("piped")).lines();
         let mut client = Self { shim, replies, last_id: 0 };
-        let us = json!({"name": "crewline-demo", "version": VERSION});
+        let us = json!({"name": "crewline", "version": VERSION});
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": us});
         client.request("initialize", hello).await?;
         client.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await?;

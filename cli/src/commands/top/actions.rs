@@ -1,0 +1,128 @@
+//! What the owner can do to an item, and how each thing is asked of the broker.
+
+use std::time::Duration;
+
+use crewline_shared::ids::{MessageId, TaskId};
+use crewline_shared::protocol::{
+    Answer, Answered, BotRef, Completed, Failure, LogLine, MemberRequest, MessageKind, OwnerRequest, Sent, Verdict,
+};
+use serde::de::IgnoredAny;
+
+use super::rows::Item;
+use crate::context::Context;
+use crate::pending::Pending;
+
+const DEADLINE: Duration = Duration::from_hours(2);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Deed {
+    Approve(MessageId),
+    ApproveAlways(MessageId),
+    Deny(MessageId),
+    Complete(TaskId),
+    AddTo(TaskId),
+    Cancel(TaskId),
+    Note { crew: String, bot: String },
+    Ask { crew: String, bot: String },
+    Retry(MessageId),
+    Dismiss(MessageId),
+    MarkRead(MessageId),
+    StartBroker,
+}
+
+/// A deed names its target from the first key on, whatever the screen shows by the last.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub deed: Deed,
+    pub text: String,
+}
+
+/// Each deed that suits the item, with its key and its word.
+pub fn offered(item: Item) -> Vec<(char, &'static str, Deed)> {
+    let on_task = |task, to: &str| {
+        let reply =
+            if to == "owner" { ('r', "answer", Deed::Complete(task)) } else { ('r', "reply", Deed::AddTo(task)) };
+        vec![reply, ('c', "cancel", Deed::Cancel(task))]
+    };
+    let reply = |line: &LogLine| {
+        let note = Deed::Note { crew: line.crew.clone(), bot: line.from.clone() };
+        (!["owner", "crewline"].contains(&line.from.as_str())).then_some(('r', "reply", note))
+    };
+    match item {
+        Item::Waiting(line @ &LogLine { id, .. }) => match (Pending::of(line), line.kind, line.task) {
+            (Some(Pending::Approval), ..) => {
+                vec![
+                    ('a', "approve", Deed::Approve(id)),
+                    ('A', "approve always", Deed::ApproveAlways(id)),
+                    ('d', "deny", Deed::Deny(id)),
+                ]
+            }
+            (Some(Pending::Undelivered), ..) => {
+                vec![('R', "retry", Deed::Retry(id)), ('x', "dismiss", Deed::Dismiss(id))]
+            }
+            (_, MessageKind::Task, Some(task)) => on_task(task, &line.to),
+            (_, MessageKind::Proposal, _) => Vec::new(),
+            _ => reply(line).into_iter().chain([('x', "mark as read", Deed::MarkRead(id))]).collect(),
+        },
+        Item::Bot(bot) => {
+            let (crew, bot) = (bot.crew.clone(), bot.handle.clone());
+            vec![
+                ('t', "give a task", Deed::Ask { crew: crew.clone(), bot: bot.clone() }),
+                ('r', "send a note", Deed::Note { crew, bot }),
+            ]
+        }
+        Item::Task(task) => on_task(task.id, &task.to),
+        Item::Mail(line) => reply(line).into_iter().collect(),
+    }
+}
+
+impl Deed {
+    /// What the owner is asked first, if anything.
+    pub fn question(&self) -> Option<String> {
+        Some(match self {
+            Self::Deny(_) => "Deny, with this reason if any: ".into(),
+            Self::Complete(task) => format!("Answer {task}: "),
+            Self::AddTo(task) => format!("Add to {task}: "),
+            Self::Cancel(task) => format!("Cancel {task} and the tasks beneath it? [y/N] "),
+            Self::Note { bot, .. } => format!("Note to @{bot}: "),
+            Self::Ask { bot, .. } => format!("Task for @{bot}: "),
+            _ => return None,
+        })
+    }
+}
+
+impl Action {
+    /// Returns what to tell the owner.
+    pub async fn perform(&self, context: &Context) -> Result<String, Failure> {
+        let (client, body) = (&context.client, self.text.clone());
+        let answer = async |approval, answer| {
+            client.owner(OwnerRequest::Answer { approval, answer }).await.map(|answered: Answered| answered.summary)
+        };
+        let send = async |request| client.member(request).await.map(|sent: Sent| sent.summary);
+        let order = async |request, done: &str| client.owner(request).await.map(|_: IgnoredAny| done.to_owned());
+        let to = |crew, handle| BotRef { handle, crew: Some(crew) };
+        match self.deed.clone() {
+            Deed::Approve(id) => answer(id, Answer::Approve).await,
+            Deed::ApproveAlways(id) => answer(id, Answer::ApproveAlways).await,
+            Deed::Deny(id) => {
+                answer(id, Answer::Deny { reason: Some(body).filter(|text| !text.trim().is_empty()) }).await
+            }
+            Deed::Complete(task) => {
+                let request = MemberRequest::Complete { task, result: body, verdict: Verdict::Done };
+                client.member(request).await.map(|completed: Completed| completed.summary)
+            }
+            Deed::AddTo(task) => send(MemberRequest::ReplyToTask { task, body }).await,
+            Deed::Cancel(task) => {
+                client.member(MemberRequest::CancelTask(task)).await.map(|_: IgnoredAny| format!("Cancelled {task}."))
+            }
+            Deed::Note { crew, bot } => send(MemberRequest::Send { to: to(crew, bot), body, deadline: None }).await,
+            Deed::Ask { crew, bot } => {
+                send(MemberRequest::Send { to: to(crew, bot), body, deadline: Some(DEADLINE) }).await
+            }
+            Deed::Retry(id) => order(OwnerRequest::Retry(id), "Queued again.").await,
+            Deed::Dismiss(id) => order(OwnerRequest::Dismiss(id), "Dismissed.").await,
+            Deed::MarkRead(id) => order(OwnerRequest::InboxRead(vec![id]), "Marked as read.").await,
+            Deed::StartBroker => order(OwnerRequest::Status, "The broker runs.").await,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! One item in full, a page at a time.
+
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::rows::Item;
+use crate::output::Screen;
+use crate::{commands, render, text};
+
+#[derive(Default)]
+pub struct Detail {
+    pub first_line: usize,
+    /// How many lines the screen last had room for.
+    pub page: usize,
+    /// The last line has been on screen. No key skips a page, so every other has too.
+    pub read: bool,
+}
+
+/// The same text that `inbox`, `bot show` and `task show` print.
+pub fn lines(item: Item, width: usize) -> Vec<String> {
+    const MARGIN: &str = "  │ ";
+    let screen = match item {
+        Item::Waiting(line) | Item::Mail(line) => render::message(Screen::default(), line),
+        Item::Bot(bot) => commands::bot::show::draw(bot),
+        Item::Task(task) => Screen::default().line(render::headline(task)).body(&task.body),
+    };
+    let wrap = |line: &str| match line.strip_prefix(MARGIN) {
+        // Each part keeps the margin, so that no part of a body can pass for a line of ours.
+        Some(body) => wrapped(body, width.saturating_sub(4)).iter().map(|part| format!("{MARGIN}{part}")).collect(),
+        None => wrapped(line, width),
+    };
+    screen.plain().lines().flat_map(wrap).collect()
+}
+
+/// Breaks a line wherever it is full and drops nothing, not even a space: it may be a command.
+pub fn wrapped(line: &str, width: usize) -> Vec<String> {
+    let line = Span::raw(text::visible(line).replace('\t', "    "));
+    let (mut parts, mut part, mut used) = (Vec::new(), String::new(), 0);
+    for grapheme in line.styled_graphemes(Style::new()) {
+        let pieces = match Span::raw(grapheme.symbol).width() {
+            0 => grapheme.symbol.escape_unicode().map(String::from).collect(),
+            _ => vec![grapheme.symbol.to_owned()],
+        };
+        for piece in pieces {
+            let columns = Span::raw(&piece).width();
+            if used + columns > width && used > 0 {
+                parts.push(std::mem::take(&mut part));
+                used = 0;
+            }
+            part += &piece;
+            used += columns;
+        }
+    }
+    parts.push(part);
+    parts
+}
