@@ -67,7 +67,7 @@ fn the_service_takes_over_a_running_broker_and_its_bots_find_the_owners_tools() 
     assert_eq!(fixture.json(&["service", "uninstall"])["installed"], false);
     assert!(!unit_file(&fixture).exists());
     processes::await_end(broker);
-    assert_eq!(fixture.tasks().len(), 1, "history outlasts the service");
+    assert_eq!(fixture.tasks()[0]["result"], "found", "history outlasts the service");
 }
 
 #[test]

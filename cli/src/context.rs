@@ -1,6 +1,6 @@
 //! What every command that talks to the broker is given.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use crewline_broker::rules_api;
 use crewline_shared::client::{Client, Endpoint, Identity};
 use crewline_shared::ids::MessageId;
@@ -8,7 +8,6 @@ use crewline_shared::protocol::{
     BotRef, BotView, CrewView, Failure, LogLine, MemberRequest, OwnerRequest, Page, TaskView,
 };
 use serde::Serialize;
-use serde::de::IgnoredAny;
 
 use crate::output::{self, Screen};
 
@@ -65,11 +64,7 @@ impl Context {
     }
 
     pub async fn find_bot(&self, handle: String) -> Result<BotView> {
-        // The broker refuses a handle that is unknown or ambiguous, and suggests another.
-        self.client.owner::<IgnoredAny>(OwnerRequest::BotSettings(self.bot(handle.clone()))).await?;
-        let bots: Vec<BotView> = self.client.owner(OwnerRequest::Bots { crew: self.crew() }).await?;
-        let handle = rules_api::handle(&handle);
-        bots.into_iter().find(|bot| bot.handle == handle).with_context(|| format!("There is no bot @{handle}."))
+        Ok(self.client.owner(OwnerRequest::Bot(self.bot(handle))).await?)
     }
 
     /// Every crew, or the one that `--crew` names.

@@ -46,6 +46,12 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(in_home.as_deref().unwrap_or(path)).with_context(|| format!("cannot find {}", path.display()))
 }
 
+/// Makes a flag `--name[=BOOL]`.
+pub fn switch(flag: clap::Arg) -> clap::Arg {
+    let flag = flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true");
+    flag.value_parser(clap::builder::BoolishValueParser::new()).hide_possible_values(true)
+}
+
 /// Fails unless a person at a terminal says yes.
 pub fn confirm(question: &str) -> Result<()> {
     ensure!(

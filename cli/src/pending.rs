@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use crewline_shared::ids::MessageId;
+use crewline_shared::ids::{MessageId, ProposalId};
 use crewline_shared::protocol::{DeliveryState, LogLine, MessageKind};
 
 use crate::context::Context;
@@ -23,6 +23,11 @@ impl Pending {
             _ => None,
         }
     }
+}
+
+/// The proposal that a line announces.
+pub fn proposal(line: &LogLine) -> Option<ProposalId> {
+    line.body.split(' ').next().filter(|_| line.kind == MessageKind::Proposal)?.parse().ok()
 }
 
 #[derive(clap::Args)]

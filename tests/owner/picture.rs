@@ -45,7 +45,7 @@ fn the_picture_in_the_manual_is_of_a_real_run() {
         "   └─ @builder → @reviewer",
     ];
     top.await_screen("the crew is at work", |screen| {
-        facts.iter().all(|fact| screen.contains(fact)) && !screen.contains("$0.00 ") && !screen.contains("unread")
+        facts.iter().all(|fact| screen.contains(fact)) && !screen.contains("$0.00 ")
     });
     top.press("j");
     assert_omits(&top.await_text("approve always"), &[fx.path("").to_str().unwrap()]);

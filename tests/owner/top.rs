@@ -66,6 +66,30 @@ fn the_owner_asks_replies_answers_and_cancels() {
 }
 
 #[test]
+fn a_proposal_is_approved_as_its_diff_was_shown() {
+    let fx = Fixture::new().with_crew(&["--specs"]);
+    let mut bot = fx.join("bot");
+    let mut top = open(&fx);
+    let mut propose = |path, content| {
+        bot.ok("spec_propose", serde_json::json!({"path": path, "content": content, "summary": "A rule"}))
+    };
+    propose("auth.md", "Tokens last an hour.\n");
+    assert_says(&fx.ok(&["inbox"]), &["crewline spec diff prp_"]);
+    top.await_text("proposal  @bot");
+    top.press("ja");
+    top.await_text("+Tokens last an hour.");
+    assert_eq!(fx.json(&["spec", "proposals"])[0]["status"], "open");
+    top.press("a");
+    top.await_screen("it is approved", |screen| screen.contains("is approved") && screen.contains("Nothing."));
+    assert_eq!(fx.ok(&["spec", "read", "auth.md"]), "Tokens last an hour.\n");
+
+    propose("other.md", "Anything goes.\n");
+    top.await_text("proposal  @bot");
+    top.press("jdToo loose\r");
+    top.await_text("is rejected");
+}
+
+#[test]
 fn it_outlasts_the_broker_and_leaves_a_stopped_one_stopped() {
     let fx = crew();
     fx.add_external("bot");

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use crewline_shared::protocol::{Config, OwnerRequest, Status};
@@ -9,7 +9,7 @@ use crate::input;
 use crate::output::{self, Screen};
 
 /// The broker binds a new address a moment after it has stored it.
-const LISTENER_WAIT: Duration = Duration::from_secs(2);
+const LISTENER_WAIT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// Show or change the broker's settings
@@ -69,9 +69,10 @@ impl Args {
                 Change::Unset { key } => (key, Vec::new()),
             };
             set(&mut config, key, values)?;
+            let before: Status = context.client.owner(OwnerRequest::Status).await?;
             config = context.client.owner(OwnerRequest::SetConfig(config)).await?;
             if key == Key::Http && config.http.is_some() {
-                report_listener(&context).await?;
+                report_listener(&context, before).await?;
             }
         }
         let Config { http, origins, notify, sleep_after, approval_wait } = config;
@@ -110,20 +111,23 @@ fn set(config: &mut Config, key: Key, mut values: Vec<String>) -> Result<()> {
     Ok(())
 }
 
-async fn report_listener(context: &Context) -> Result<()> {
-    let started = std::time::Instant::now();
-    loop {
-        tokio::time::sleep(PAUSE).await;
+async fn report_listener(context: &Context, before: Status) -> Result<()> {
+    let started = Instant::now();
+    let status = loop {
         let status: Status = context.client.owner(OwnerRequest::Status).await?;
-        let remark = match status.http {
-            Some(url) => format!("The broker listens at {url}"),
-            None if started.elapsed() < LISTENER_WAIT => continue,
-            None => format!(
-                "Warning: the address is kept, but the broker is not listening on it. Its log in {} says why.",
-                context.client.endpoint().home.logs().display()
-            ),
-        };
-        output::remark(&remark);
-        return Ok(());
-    }
+        let news = (&status.http, &status.http_problem);
+        if (news != (&before.http, &before.http_problem) && news != (&None, &None)) || started.elapsed() > LISTENER_WAIT
+        {
+            break status;
+        }
+        tokio::time::sleep(PAUSE).await;
+    };
+    output::remark(&match status.http {
+        Some(url) => format!("The broker listens at {url}"),
+        None => format!(
+            "Warning: the address is kept, but the broker is not listening: {}",
+            status.http_problem.as_deref().unwrap_or("see `crewline status`")
+        ),
+    });
+    Ok(())
 }

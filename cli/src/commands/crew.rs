@@ -3,7 +3,7 @@ use crewline_shared::protocol::{BotView, CrewChange, CrewView, OwnerRequest};
 
 use crate::context::Context;
 use crate::output::{self, Screen};
-use crate::{render, text};
+use crate::{input, render, text};
 
 const NO_CREWS: &str = "No crews yet. Add one: crewline crew add NAME";
 
@@ -22,7 +22,7 @@ pub enum Command {
     /// List the crews
     #[command(alias = "ls", after_help = "Example:\n  crewline crew list")]
     List,
-    /// Change a crew's limits
+    /// Change a crew's settings
     #[command(after_help = "Example:\n  crewline crew set web --note-budget 40")]
     #[command(mut_group("Limits", |group| group.required(true)))]
     Set {
@@ -71,6 +71,7 @@ impl Target {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("specs", input::switch))]
 pub struct Limits {
     /// How many times work may be handed on (4 in a new crew)
     #[arg(long, value_name = "N")]
@@ -84,6 +85,9 @@ pub struct Limits {
     /// How many US dollars its bots may spend in a day; 0 for no cap (50 in a new crew)
     #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
     daily_cap: Option<f64>,
+    /// Give its bots shared specs, which change only through review (off in a new crew)
+    #[arg(long)]
+    specs: Option<bool>,
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
@@ -92,8 +96,8 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 impl From<Limits> for CrewChange {
-    fn from(Limits { max_hops, note_budget, sends_per_minute, daily_cap }: Limits) -> Self {
-        Self { max_hops, note_budget, sends_per_minute, daily_cap_usd: daily_cap, ..Self::default() }
+    fn from(Limits { max_hops, note_budget, sends_per_minute, daily_cap, specs }: Limits) -> Self {
+        Self { max_hops, note_budget, sends_per_minute, daily_cap_usd: daily_cap, specs, ..Self::default() }
     }
 }
 

@@ -23,6 +23,7 @@ mod run;
 mod send;
 mod serve;
 mod service;
+mod spec;
 mod spend;
 mod status;
 mod stop;
@@ -62,6 +63,8 @@ pub enum Command {
     Bot(bot::Command),
     #[command(subcommand)]
     Routine(routine::Command),
+    #[command(subcommand)]
+    Spec(spec::Command),
     Status(status::Args),
     Spend(spend::Args),
     Config(config::Args),
@@ -112,6 +115,7 @@ impl Command {
             Self::Prune(args) => as_client(options, |context| args.run(context)),
             Self::Top(args) => as_client(options, |context| args.run(context)),
             Self::Doctor(args) => as_client(options, |context| args.run(context)),
+            Self::Spec(command) => as_client(options, |context| command.run(context)),
             Self::Run(args) => return block_on(args.run(Context::from_env(options)?)),
             Self::Restore(args) => args.run(options),
             Self::Serve(args) => args.run(&options),

@@ -174,9 +174,8 @@ impl Command {
                 let spec: SpecText = ask(context, SpecRequest::Read { path, rev }).await?;
                 if options.json { output::json(&spec) } else { output::result(&spec.content) }
             }
-            Self::Search { query, under } => {
-                options.show(&ask(context, SpecRequest::Search { query: query.join(" "), paths: under }).await?, show_hits)
-            }
+            Self::Search { query, under } => options
+                .show(&ask(context, SpecRequest::Search { query: query.join(" "), paths: under }).await?, show_hits),
             Self::Import { dir } => moved("Imported", SpecRequest::Import(input::absolute(&dir)?)).await,
             Self::Export { dir } => moved("Exported", SpecRequest::Export(input::absolute(&dir)?)).await,
             Self::Remove { path } => moved("Removed", SpecRequest::Remove(path)).await,
@@ -184,7 +183,9 @@ impl Command {
                 let proposals: Vec<ProposalView> = ask(context, SpecRequest::Proposals { all }).await?;
                 options.show_list(&proposals, "No proposal waits.", show_proposals)
             }
-            Self::Diff(target) => options.show(&ask(context, SpecRequest::Diff(target.find(context).await?)).await?, show_diff),
+            Self::Diff(target) => {
+                options.show(&ask(context, SpecRequest::Diff(target.find(context).await?)).await?, show_diff)
+            }
             Self::Comment { target, text, line, quote, thread } => {
                 let on = line.or(quote.map(CommentOn::Quote)).or(thread.map(CommentOn::Thread));
                 let (proposal, body) = (target.find(context).await?, input::text(text)?);
@@ -192,10 +193,15 @@ impl Command {
                 options.show(&ask(context, request).await?, |thread| show_thread(Screen::default(), thread))
             }
             Self::Resolve { thread } => settled(SpecRequest::Resolve(thread)).await,
-            Self::Approve { target, commit } => settled(SpecRequest::Approve { proposal: target.find(context).await?, commit }).await,
-            Self::Reject { target, reason } => settled(SpecRequest::Reject { proposal: target.find(context).await?, reason }).await,
+            Self::Approve { target, commit } => {
+                settled(SpecRequest::Approve { proposal: target.find(context).await?, commit }).await
+            }
+            Self::Reject { target, reason } => {
+                settled(SpecRequest::Reject { proposal: target.find(context).await?, reason }).await
+            }
             Self::Policy { auto_merge, off } => {
-                let patterns: Vec<String> = ask(context, SpecRequest::Policy(auto_merge.or(off.then(Vec::new)))).await?;
+                let patterns: Vec<String> =
+                    ask(context, SpecRequest::Policy(auto_merge.or(off.then(Vec::new)))).await?;
                 options.show(&patterns, |patterns| match &patterns[..] {
                     [] => output::line("Every proposal waits for your review."),
                     _ => output::line(format!("Proposals to these paths merge unreviewed: {}", patterns.join(", "))),
@@ -215,7 +221,9 @@ fn show_moved(verb: &str, moved: &SpecsMoved) -> Screen {
 }
 
 fn show_list(list: &SpecList) -> Screen {
-    let Some(commit) = &list.commit else { return output::line("No spec is approved yet. See: crewline spec import --help") };
+    let Some(commit) = &list.commit else {
+        return output::line("No spec is approved yet. See: crewline spec import --help");
+    };
     let rows = list.documents.iter().map(|spec| {
         [spec.path.clone(), spec.links.len().to_string(), spec.backlinks.len().to_string(), spec.title.clone()]
     });
@@ -230,9 +238,19 @@ fn show_hits(found: &SpecHits) -> Screen {
 
 fn show_proposals(proposals: &[ProposalView]) -> Screen {
     let rows = proposals.iter().map(|proposal| {
-        let ProposalView { id, crew, author, path, summary, status, revision, unresolved_threads: threads, .. } = proposal;
+        let ProposalView { id, crew, author, path, summary, status, revision, unresolved_threads: threads, .. } =
+            proposal;
         let (author, summary) = (format!("@{author}"), text::excerpt(summary));
-        [id.to_string(), crew.clone(), author, status.to_string(), revision.to_string(), threads.to_string(), path.clone(), summary]
+        [
+            id.to_string(),
+            crew.clone(),
+            author,
+            status.to_string(),
+            revision.to_string(),
+            threads.to_string(),
+            path.clone(),
+            summary,
+        ]
     });
     Screen::default().table(["ID", "CREW", "FROM", "STATUS", "REVISION", "THREADS", "PATH", "SUMMARY"], rows)
 }
@@ -243,7 +261,7 @@ fn headline(proposal: &ProposalView) -> String {
     format!("{id} by @{author} · {path} · revision {revision} · {status} · {threads}")
 }
 
-fn show_diff(shown: &ProposalDiff) -> Screen {
+pub fn show_diff(shown: &ProposalDiff) -> Screen {
     let screen = Screen::default().heading(headline(&shown.proposal)).body(&shown.proposal.summary);
     let screen = screen.hint(format!("commit {}", shown.proposal.commit)).line("").line(shown.diff.trim_end());
     shown.threads.iter().fold(screen, |screen, thread| show_thread(screen.line(""), thread))
@@ -253,5 +271,8 @@ fn show_thread(screen: Screen, thread: &ThreadView) -> Screen {
     let line = thread.line.map_or(String::new(), |line| format!(" at line {line}"));
     let state = if thread.resolved { "resolved" } else { "unresolved" };
     let screen = screen.heading(format!("{} · {}{line} · {state}", thread.id, thread.anchor)).body(&thread.quote);
-    thread.comments.iter().fold(screen, |screen, comment| screen.line(format!("@{}:", comment.from)).body(&comment.body))
+    thread
+        .comments
+        .iter()
+        .fold(screen, |screen, comment| screen.line(format!("@{}:", comment.from)).body(&comment.body))
 }

@@ -42,6 +42,9 @@ fn draw(Shown { status, crews }: &Shown) -> Screen {
     if let Some(url) = &status.http {
         screen = screen.line(format!("HTTP     {url}"));
     }
+    if let Some(problem) = &status.http_problem {
+        screen = screen.line(format!("HTTP     not listening: {problem}"));
+    }
     let inbox = match status.inbox {
         0 => "empty".to_owned(),
         waiting => format!("{}; see `crewline inbox`", text::count(waiting as usize, "message")),

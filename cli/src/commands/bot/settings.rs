@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use crewline_shared::protocol::BotChange;
 
-use crate::input::absolute;
+use crate::input::{absolute, switch};
 
 #[derive(clap::Args)]
+#[command(mut_arg("repo_hooks", switch), mut_arg("propose", switch), mut_arg("comment", switch))]
 pub struct Settings {
     /// What the bot is for; it and its crewmates are told
     #[arg(long, value_name = "TEXT")]
@@ -41,9 +42,14 @@ pub struct Settings {
     #[arg(long, value_name = "NAME=VALUE")]
     env: Option<Vec<String>>,
     /// Run the hooks in its folder's Claude Code settings, although the bot can edit what they run
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long)]
     repo_hooks: Option<bool>,
+    /// Let it propose changes to its crew's specs (a new bot may)
+    #[arg(long)]
+    propose: Option<bool>,
+    /// Let it read and answer comments on proposals (a new bot may)
+    #[arg(long)]
+    comment: Option<bool>,
     /// A command bot's program: it gets each task on stdin, and its stdout is the result
     #[arg(last = true)]
     program: Vec<String>,
@@ -72,7 +78,8 @@ impl Settings {
             repo_hooks: self.repo_hooks,
             worktree_of: repo.as_deref().map(absolute).transpose()?,
             setup: self.setup,
-            ..BotChange::default()
+            propose: self.propose,
+            comment: self.comment,
         })
     }
 }

@@ -25,6 +25,9 @@ pub fn draw(bot: &BotView) -> Screen {
     fields.extend(settings.mcp_servers.keys().map(|name| ("MCP server", name.clone())));
     fields.extend(settings.env.keys().map(|name| ("Variable", name.clone())));
     fields.extend(settings.repo_hooks.then(|| ("Repo hooks", "run".to_owned())));
+    for (may, deed) in [(settings.propose, "propose"), (settings.comment, "comment")] {
+        fields.extend((!may).then(|| ("Specs", format!("may not {deed}"))));
+    }
     let heading = format!("@{} · crew {} · {} bot", bot.handle, bot.crew, bot.engine);
     let screen = Screen::default().heading(heading).fields(fields);
     settings.instructions.iter().fold(screen, |screen, text| screen.line("").heading("Instructions").body(text))

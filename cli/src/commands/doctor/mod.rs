@@ -3,7 +3,7 @@ mod round_trip;
 
 use anyhow::{Result, bail, ensure};
 use crewline_shared::VERSION;
-use crewline_shared::protocol::{Config, Finding, OwnerRequest, Status};
+use crewline_shared::protocol::{Finding, OwnerRequest, Status};
 use std::time::Duration;
 
 use crate::context::Context;
@@ -54,16 +54,9 @@ async fn examine(context: &Context) -> Result<Vec<Finding>> {
         Ok(checkup) => findings.extend(checkup),
         Err(failure) => findings.push(failed("checkup", failure, &see_log)),
     }
-    if let Ok(Config { http: Some(address), .. }) = context.client.owner(OwnerRequest::Config).await {
-        findings.push(match &status.http {
-            Some(url) => passed("HTTP", url),
-            None => failed(
-                "HTTP",
-                format!("the broker is not listening on {address}"),
-                "Free that address, or choose another with `crewline config set http ADDR`.",
-            ),
-        });
-    }
+    let other_address = "Free that address, or choose another with `crewline config set http ADDR`.";
+    findings.extend(status.http.iter().map(|url| passed("HTTP", url)));
+    findings.extend(status.http_problem.iter().map(|problem| failed("HTTP", problem, other_address)));
     findings.extend([passed("billing", format!("Claude Code bots use {}", status.billing)), service]);
     findings.push(match round_trip::run(context).await? {
         Ok(detail) => passed("round trip", detail),

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use crewline_shared::ids::{MessageId, TaskId};
+use crewline_shared::ids::{MessageId, ProposalId, TaskId};
 use crewline_shared::protocol::{
-    Answer, Answered, BotRef, Completed, Failure, LogLine, MemberRequest, MessageKind, OwnerRequest, Sent, Verdict,
+    Answer, Answered, BotRef, Completed, Failure, LogLine, MemberRequest, MessageKind, OwnerRequest, ProposalDiff,
+    ProposalView, Sent, SpecRequest, Verdict,
 };
 use serde::de::IgnoredAny;
 
 use super::rows::Item;
 use crate::context::Context;
-use crate::pending::Pending;
+use crate::pending::{self, Pending};
 
 const DEADLINE: Duration = Duration::from_hours(2);
 
@@ -22,12 +23,27 @@ pub enum Deed {
     Complete(TaskId),
     AddTo(TaskId),
     Cancel(TaskId),
-    Note { crew: String, bot: String },
-    Ask { crew: String, bot: String },
+    Note {
+        crew: String,
+        bot: String,
+    },
+    Ask {
+        crew: String,
+        bot: String,
+    },
     Retry(MessageId),
     Dismiss(MessageId),
     MarkRead(MessageId),
+    ShowDiff(ProposalId),
+    /// With the commit whose diff is on screen, once there is one.
+    Merge(ProposalId, Option<String>),
+    Reject(ProposalId),
     StartBroker,
+}
+
+pub enum Outcome {
+    Said(String),
+    Diff(Box<ProposalDiff>),
 }
 
 /// A deed names its target from the first key on, whatever the screen shows by the last.
@@ -38,7 +54,7 @@ pub struct Action {
 }
 
 /// Each deed that suits the item, with its key and its word.
-pub fn offered(item: Item) -> Vec<(char, &'static str, Deed)> {
+pub fn offered(item: Item, shown: Option<&ProposalDiff>) -> Vec<(char, &'static str, Deed)> {
     let on_task = |task, to: &str| {
         let reply =
             if to == "owner" { ('r', "answer", Deed::Complete(task)) } else { ('r', "reply", Deed::AddTo(task)) };
@@ -61,7 +77,10 @@ pub fn offered(item: Item) -> Vec<(char, &'static str, Deed)> {
                 vec![('R', "retry", Deed::Retry(id)), ('x', "dismiss", Deed::Dismiss(id))]
             }
             (_, MessageKind::Task, Some(task)) => on_task(task, &line.to),
-            (_, MessageKind::Proposal, _) => Vec::new(),
+            (_, MessageKind::Proposal, _) => pending::proposal(line).map_or_else(Vec::new, |id| {
+                let commit = shown.map(|shown| shown.proposal.commit.clone());
+                vec![('a', "approve", Deed::Merge(id, commit)), ('d', "reject", Deed::Reject(id))]
+            }),
             _ => reply(line).into_iter().chain([('x', "mark as read", Deed::MarkRead(id))]).collect(),
         },
         Item::Bot(bot) => {
@@ -77,10 +96,20 @@ pub fn offered(item: Item) -> Vec<(char, &'static str, Deed)> {
 }
 
 impl Deed {
+    /// It may be done only once all of its item has been on screen.
+    pub fn needs_reading(&self) -> bool {
+        matches!(self, Self::Approve(_) | Self::ApproveAlways(_) | Self::Merge(..))
+    }
+
+    pub fn needs_text(&self) -> bool {
+        !matches!(self, Self::Deny(_) | Self::Reject(_))
+    }
+
     /// What the owner is asked first, if anything.
     pub fn question(&self) -> Option<String> {
         Some(match self {
             Self::Deny(_) => "Deny, with this reason if any: ".into(),
+            Self::Reject(_) => "Reject, with this reason if any: ".into(),
             Self::Complete(task) => format!("Answer {task}: "),
             Self::AddTo(task) => format!("Add to {task}: "),
             Self::Cancel(task) => format!("Cancel {task} and the tasks beneath it? [y/N] "),
@@ -92,8 +121,7 @@ impl Deed {
 }
 
 impl Action {
-    /// Returns what to tell the owner.
-    pub async fn perform(&self, context: &Context) -> Result<String, Failure> {
+    pub async fn perform(&self, context: &Context) -> Result<Outcome, Failure> {
         let (client, body) = (&context.client, self.text.clone());
         let answer = async |approval, answer| {
             client.owner(OwnerRequest::Answer { approval, answer }).await.map(|answered: Answered| answered.summary)
@@ -101,12 +129,19 @@ impl Action {
         let send = async |request| client.member(request).await.map(|sent: Sent| sent.summary);
         let order = async |request, done: &str| client.owner(request).await.map(|_: IgnoredAny| done.to_owned());
         let to = |crew, handle| BotRef { handle, crew: Some(crew) };
-        match self.deed.clone() {
+        let spec = |request| OwnerRequest::Spec { crew: None, request };
+        let reason = Some(body.clone()).filter(|text| !text.trim().is_empty());
+        let settle = async |request| {
+            let settled = client.owner(spec(request)).await;
+            settled.map(|proposal: ProposalView| format!("{} is {}.", proposal.id, proposal.status))
+        };
+        let said = match self.deed.clone() {
+            Deed::ShowDiff(id) => return client.owner(spec(SpecRequest::Diff(id))).await.map(Outcome::Diff),
+            Deed::Merge(proposal, commit) => settle(SpecRequest::Approve { proposal, commit }).await,
+            Deed::Reject(proposal) => settle(SpecRequest::Reject { proposal, reason }).await,
             Deed::Approve(id) => answer(id, Answer::Approve).await,
             Deed::ApproveAlways(id) => answer(id, Answer::ApproveAlways).await,
-            Deed::Deny(id) => {
-                answer(id, Answer::Deny { reason: Some(body).filter(|text| !text.trim().is_empty()) }).await
-            }
+            Deed::Deny(id) => answer(id, Answer::Deny { reason }).await,
             Deed::Complete(task) => {
                 let request = MemberRequest::Complete { task, result: body, verdict: Verdict::Done };
                 client.member(request).await.map(|completed: Completed| completed.summary)
@@ -123,6 +158,7 @@ impl Action {
             Deed::Dismiss(id) => order(OwnerRequest::Dismiss(id), "Dismissed.").await,
             Deed::MarkRead(id) => order(OwnerRequest::InboxRead(vec![id]), "Marked as read.").await,
             Deed::StartBroker => order(OwnerRequest::Status, "The broker runs.").await,
-        }
+        };
+        said.map(Outcome::Said)
     }
 }

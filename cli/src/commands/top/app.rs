@@ -6,7 +6,7 @@ use crewline_shared::protocol::Failure;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use jiff::tz::TimeZone;
 
-use super::actions::{self, Action, Deed};
+use super::actions::{self, Action, Deed, Outcome};
 use super::detail::Detail;
 use super::feed::{News, Snapshot};
 use super::rows::{Item, Key};
@@ -66,11 +66,18 @@ impl App {
     }
 
     /// Text that was refused is offered again, so that it need not be typed twice.
-    pub fn conclude(&mut self, action: Action, outcome: Result<String, Failure>) {
-        if outcome.is_err() && !action.text.is_empty() {
-            self.prompt.get_or_insert(action);
+    pub fn conclude(&mut self, action: Action, outcome: Result<Outcome, Failure>) {
+        match outcome {
+            Ok(Outcome::Said(done)) => self.remark = Some(Ok(done)),
+            Ok(Outcome::Diff(diff)) if self.item().and_then(Item::proposal) == Some(diff.proposal.id) => {
+                self.detail = self.detail.take().map(|_| Detail { proposal: Some(diff), ..Detail::default() });
+            }
+            Ok(Outcome::Diff(_)) => {}
+            Err(failure) => {
+                self.remark = Some(Err(failure.to_string()));
+                self.prompt = self.prompt.take().or(Some(action).filter(|action| !action.text.is_empty()));
+            }
         }
-        self.remark = Some(outcome.map_err(|failure| failure.to_string()));
     }
 
     pub fn handle(&mut self, event: Event) -> Step {
@@ -110,7 +117,7 @@ impl App {
             (KeyCode::PageUp, Some(detail)) => detail.first_line = detail.first_line.saturating_sub(detail.page),
             (KeyCode::Char('q'), None) => return Step::Quit,
             (KeyCode::Esc, None) => self.selected = None,
-            (KeyCode::Enter, None) => self.detail = self.item().map(|_| Detail::default()),
+            (KeyCode::Enter, None) => return self.open(),
             (KeyCode::Down | KeyCode::Char('j'), None) => self.step(1),
             (KeyCode::Up | KeyCode::Char('k'), None) => self.step(-1),
             (KeyCode::PageDown, None) => self.step(10),
@@ -126,7 +133,7 @@ impl App {
         match (&prompt.deed, key) {
             (Deed::Cancel(_), KeyCode::Char('y' | 'Y')) => return self.go(prompt),
             (Deed::Cancel(_), _) | (_, KeyCode::Esc) => return Step::Stay,
-            (deed, KeyCode::Enter) if matches!(deed, Deed::Deny(_)) || !prompt.text.trim().is_empty() => {
+            (deed, KeyCode::Enter) if !deed.needs_text() || !prompt.text.trim().is_empty() => {
                 return self.go(prompt);
             }
             (_, KeyCode::Backspace) => drop(prompt.text.pop()),
@@ -141,7 +148,10 @@ impl App {
     pub fn offered(&self) -> Vec<(char, &'static str, Deed)> {
         match self.problem {
             Some(_) => vec![('s', "start the broker", Deed::StartBroker)],
-            None => self.item().map(actions::offered).unwrap_or_default(),
+            None => {
+                let shown = self.detail.as_ref().and_then(|detail| detail.proposal.as_deref());
+                self.item().map(|item| actions::offered(item, shown)).unwrap_or_default()
+            }
         }
     }
 
@@ -149,14 +159,20 @@ impl App {
         let Some((.., deed)) = self.offered().into_iter().find(|(key, ..)| *key == letter) else { return Step::Stay };
         let action = Action { deed, text: String::new() };
         match (&action.deed, &self.detail) {
-            (Deed::Approve(_) | Deed::ApproveAlways(_), None) => self.detail = Some(Detail::default()),
-            (Deed::Approve(_) | Deed::ApproveAlways(_), Some(Detail { read: false, .. })) => {
+            (deed, None) if deed.needs_reading() => return self.open(),
+            (deed, Some(Detail { read: false, .. })) if deed.needs_reading() => {
                 self.remark = Some(Err("Read to the end first: Space shows the next page.".into()));
             }
             (deed, _) if deed.question().is_some() => self.prompt = Some(action),
             _ => return self.go(action),
         }
         Step::Stay
+    }
+
+    fn open(&mut self) -> Step {
+        self.detail = self.item().map(|_| Detail::default());
+        let proposal = self.item().and_then(Item::proposal);
+        proposal.map_or(Step::Stay, |id| Step::Do(Action { deed: Deed::ShowDiff(id), text: String::new() }))
     }
 
     fn go(&mut self, action: Action) -> Step {

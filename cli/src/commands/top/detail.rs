@@ -1,5 +1,6 @@
 //! One item in full, a page at a time.
 
+use crewline_shared::protocol::ProposalDiff;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
@@ -14,22 +15,39 @@ pub struct Detail {
     pub page: usize,
     /// The last line has been on screen. No key skips a page, so every other has too.
     pub read: bool,
+    /// For a proposal, once the broker has sent it.
+    pub proposal: Option<Box<ProposalDiff>>,
 }
 
-/// The same text that `inbox`, `bot show` and `task show` print.
-pub fn lines(item: Item, width: usize) -> Vec<String> {
+/// The same text that `inbox`, `bot show` and `spec diff` print.
+pub fn lines(item: Item, proposal: Option<&ProposalDiff>, width: usize) -> Vec<String> {
     const MARGIN: &str = "  │ ";
     let screen = match item {
-        Item::Waiting(line) | Item::Mail(line) => render::message(Screen::default(), line),
+        Item::Waiting(line) | Item::Mail(line) => {
+            proposal.map_or_else(|| render::message(Screen::default(), line), commands::spec::show_diff)
+        }
         Item::Bot(bot) => commands::bot::show::draw(bot),
         Item::Task(task) => Screen::default().line(render::headline(task)).body(&task.body),
     };
     let wrap = |line: &str| match line.strip_prefix(MARGIN) {
         // Each part keeps the margin, so that no part of a body can pass for a line of ours.
         Some(body) => wrapped(body, width.saturating_sub(4)).iter().map(|part| format!("{MARGIN}{part}")).collect(),
-        None => wrapped(line, width),
+        None => worded(line, width),
     };
     screen.plain().lines().flat_map(wrap).collect()
+}
+
+/// Breaks a line after a space where it can, and indents what follows.
+pub fn worded(line: &str, width: usize) -> Vec<String> {
+    const INDENT: &str = "  ";
+    let mut lines = vec![String::new()];
+    for word in line.split_inclusive(' ').flat_map(|word| wrapped(word, width.saturating_sub(INDENT.len()))) {
+        match lines.last_mut() {
+            Some(last) if Span::raw(&*last).width() + Span::raw(word.trim_end()).width() <= width => *last += &word,
+            _ => lines.push(format!("{INDENT}{word}")),
+        }
+    }
+    lines
 }
 
 /// Breaks a line wherever it is full and drops nothing, not even a space: it may be a command.

@@ -1,6 +1,6 @@
 //! A snapshot as sections of one-line rows.
 
-use crewline_shared::ids::{MessageId, TaskId};
+use crewline_shared::ids::{MessageId, ProposalId, TaskId};
 use crewline_shared::protocol::{BotState, BotView, DeliveryState, LogLine, MessageKind, TaskView};
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::feed::Snapshot;
-use crate::pending::Pending;
+use crate::pending::{self, Pending};
 use crate::{render, text};
 
 /// More of a text than any row has room for.
@@ -45,6 +45,11 @@ pub struct Section<'a> {
 }
 
 impl Item<'_> {
+    /// The proposal that waits for review, if this is one.
+    pub fn proposal(self) -> Option<ProposalId> {
+        if let Self::Waiting(line) = self { pending::proposal(line) } else { None }
+    }
+
     pub fn key(self) -> Key {
         match self {
             Self::Waiting(line) => Key::Waiting(line.id, line.to.clone()),
@@ -153,7 +158,7 @@ fn bot_cells(bot: &BotView, now: Time) -> Vec<Span<'static>> {
     state.extend(bot.terminal.then_some(", in a terminal"));
     let load = [
         (bot.open_tasks, text::count(bot.open_tasks as usize, "task")),
-        (bot.waiting_mail, format!("{} unread", bot.waiting_mail)),
+        (bot.waiting_mail, text::count(bot.waiting_mail as usize, "message")),
     ];
     let load: Vec<_> = load.into_iter().filter(|(number, _)| *number > 0).map(|(_, words)| words).collect();
     let about = presence.reason.as_deref().map_or_else(|| start(&bot.role).dim(), start);

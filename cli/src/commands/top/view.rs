@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use crewline_shared::protocol::CrewView;
 use crewline_shared::time::Time;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span, Text};
 
-use super::actions::Deed;
 use super::app::App;
-use super::detail::{self, wrapped};
+use super::detail::{self, worded, wrapped};
 use super::rows::{self, Section};
 use crate::{render, text};
 
@@ -50,7 +50,7 @@ fn next_change(deadline: Time, now: Time) -> Duration {
 
 fn header(app: &App, width: usize) -> Line<'static> {
     let crews = &app.snapshot.crews;
-    let crew = |crew: &crewline_shared::protocol::CrewView| {
+    let crew = |crew: &CrewView| {
         format!("{}: {}{}", text::one_line(&crew.name), render::spend(crew), if crew.paused { ", paused" } else { "" })
     };
     let mut spend = crews.iter().map(crew).collect::<Vec<_>>().join(" · ");
@@ -71,7 +71,7 @@ fn remark(app: &App, width: usize) -> Vec<Line<'static>> {
         (Some(Ok(done)), _) => (done.clone(), Color::Green),
         (None, None) => return Vec::new(),
     };
-    wrapped(&text::one_line(&words), width)
+    worded(&text::one_line(&words), width)
         .into_iter()
         .take(REMARK_LINES)
         .map(|line| line.fg(colour).bold().into())
@@ -129,14 +129,16 @@ fn share_out(sections: &[Section; 4], height: usize) -> [usize; 4] {
 }
 
 fn draw_detail(frame: &mut Frame, app: &mut App, area: Rect) -> Vec<Time> {
-    let lines = app.item().map(|item| detail::lines(item, area.width.into())).unwrap_or_default();
+    let proposal = app.detail.as_ref().and_then(|detail| detail.proposal.as_deref());
+    let whole = proposal.is_some() || app.item().and_then(rows::Item::proposal).is_none();
+    let lines = app.item().map(|item| detail::lines(item, proposal, area.width.into())).unwrap_or_default();
     let deadline =
         app.item().and_then(|item| if let rows::Item::Task(task) = item { Some(task.deadline) } else { None });
     let Some(detail) = &mut app.detail else { return Vec::new() };
     detail.page = usize::from(area.height) - 1;
     detail.first_line = detail.first_line.min(lines.len().saturating_sub(detail.page));
     let end = lines.len().min(detail.first_line + detail.page);
-    detail.read |= end == lines.len();
+    detail.read |= whole && end == lines.len();
     let part = format!("lines {}–{end} of {} ", detail.first_line + 1, lines.len());
     let title = rule("In full", if lines.len() > detail.page { part } else { String::new() }, area.width);
     let page = lines[detail.first_line..end].iter().map(|line| Line::raw(line.as_str()));
@@ -155,7 +157,7 @@ fn draw_last_line(frame: &mut Frame, app: &App, area: Rect) {
     }
     let unread = app.detail.as_ref().is_some_and(|detail| !detail.read);
     let mut offered = app.offered();
-    offered.retain(|(.., deed)| !(unread && matches!(deed, Deed::Approve(_) | Deed::ApproveAlways(_))));
+    offered.retain(|(.., deed)| !(unread && deed.needs_reading()));
     let others: &[_] = match (&app.detail, app.item()) {
         (Some(_), _) if unread => &[("Space", "read on"), ("↑↓", "scroll"), ("Esc", "back")],
         (Some(_), _) => &[("↑↓", "scroll"), ("Esc", "back")],
