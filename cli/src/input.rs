@@ -46,9 +46,12 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(in_home.as_deref().unwrap_or(path)).with_context(|| format!("cannot find {}", path.display()))
 }
 
-/// Makes a flag `--name[=BOOL]`.
-pub fn switch(flag: clap::Arg) -> clap::Arg {
-    let flag = flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true");
+/// Lets each flag whose value is named `BOOL` stand alone, for true.
+pub fn switches(flag: clap::Arg) -> clap::Arg {
+    if flag.get_value_names().is_none_or(|names| names != ["BOOL"]) {
+        return flag;
+    }
+    let flag = flag.num_args(0..=1).require_equals(true).default_missing_value("true");
     flag.value_parser(clap::builder::BoolishValueParser::new()).hide_possible_values(true)
 }
 

@@ -50,7 +50,7 @@ fn the_owner_asks_replies_answers_and_cancels() {
     let token = fx.add_external("bot");
     let mut top = open(&fx);
     top.press("jtPaint the shed\r");
-    top.await_text("due in 2 h");
+    top.await_text("@owner → @bot  due in");
     let task = text_of(&fx.tasks()[0]["id"]);
     top.press("jrBlue, please\r");
     assert_eq!(fx.await_delivery("Blue, please", "waiting")["task"], task);

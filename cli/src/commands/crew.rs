@@ -71,7 +71,7 @@ impl Target {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("specs", input::switch))]
+#[command(mut_args(input::switches))]
 pub struct Limits {
     /// How many times work may be handed on (4 in a new crew)
     #[arg(long, value_name = "N")]
@@ -86,7 +86,7 @@ pub struct Limits {
     #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
     daily_cap: Option<f64>,
     /// Give its bots shared specs, which change only through review (off in a new crew)
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL")]
     specs: Option<bool>,
 }
 

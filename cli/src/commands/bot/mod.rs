@@ -47,6 +47,7 @@ pub enum Command {
   crewline bot set @builder --allow 'Bash(cargo test:*)' --allow 'Bash(git commit:*)'
   crewline bot set @builder --model '' --env ''")]
     #[command(mut_group("Settings", |group| group.required(true)))]
+    #[command(override_usage = "crewline bot set <@BOT> <OPTIONS> [-- PROGRAM...]")]
     Set {
         #[command(flatten)]
         target: Target,

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use crewline_shared::protocol::BotChange;
 
-use crate::input::{absolute, switch};
+use crate::input::{absolute, switches};
 
 #[derive(clap::Args)]
-#[command(mut_arg("repo_hooks", switch), mut_arg("propose", switch), mut_arg("comment", switch))]
+#[command(mut_args(switches))]
 pub struct Settings {
     /// What the bot is for; it and its crewmates are told
     #[arg(long, value_name = "TEXT")]
@@ -42,13 +42,13 @@ pub struct Settings {
     #[arg(long, value_name = "NAME=VALUE")]
     env: Option<Vec<String>>,
     /// Run the hooks in its folder's Claude Code settings, although the bot can edit what they run
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL")]
     repo_hooks: Option<bool>,
     /// Let it propose changes to its crew's specs (a new bot may)
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL")]
     propose: Option<bool>,
     /// Let it read and answer comments on proposals (a new bot may)
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL")]
     comment: Option<bool>,
     /// A command bot's program: it gets each task on stdin, and its stdout is the result
     #[arg(last = true)]
