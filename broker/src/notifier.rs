@@ -41,11 +41,10 @@ async fn notify_once(service: &Service) -> Result<()> {
 }
 
 fn describe(line: &LogLine) -> String {
-    let action = match (line.kind, line.task) {
-        (MessageKind::Approval, _) => format!(" · crewline approve {}", line.id),
-        (_, Some(task)) => format!(" · {task}"),
-        (_, None) => String::new(),
-    };
+    let mut action = line.task.map_or(String::new(), |task| format!(" · {task}"));
+    if line.kind == MessageKind::Approval {
+        action += &format!(" · crewline approve {}", line.id);
+    }
     format!("{} from @{} · crew {}{action}: {}\n", line.kind, line.from, line.crew, preview(&line.body, SHOWN_CHARS))
 }
 

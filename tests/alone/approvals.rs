@@ -28,7 +28,7 @@ fn the_owner_sees_the_bot_the_task_and_the_command_and_one_approval_is_good_for_
     fx.await_state("bot", "waiting_for_approval");
     assert_says(&fx.join("lead").roster(), &["waiting for approval"]);
     let notified = eventually("the owner is notified", || fs::read_to_string(&told).ok().filter(|t| t.ends_with('\n')));
-    assert_says(&notified, &["@bot", "printenv HOME", &format!("crewline approve {id}")]);
+    assert_says(&notified, &["@bot", &task, "printenv HOME", &format!("crewline approve {id}")]);
 
     fx.ok(&["approve", &id]);
     assert_eq!(fx.await_settled(&task)["result"], home_of(&fx));
@@ -61,10 +61,7 @@ fn an_approval_that_comes_after_sleep_restart_and_deadline_still_resumes_the_who
     assert_eq!(fx.bot("bot")["state"], "waiting_for_approval");
     assert_eq!(reminders(&fx), 0);
 
-    fx.stop_broker();
-    let store = rusqlite::Connection::open(fx.private().join("crewline.db")).unwrap();
-    store.execute("UPDATE tasks SET created = created - 36000000, deadline = deadline - 36000000", []).unwrap();
-    drop(store);
+    let_hours_pass(&fx, 10);
     assert_eq!(fx.await_settled(&task)["status"], "expired");
     model.await_shown("bot", "expired");
 

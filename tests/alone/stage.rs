@@ -90,3 +90,14 @@ pub fn done(fx: &Fixture, bot: &str, body: &str) -> String {
 pub fn reminders(fx: &Fixture) -> usize {
     fx.notices_to("bot").iter().filter(|notice| notice.starts_with("Reminder")).count()
 }
+
+/// Stops the broker, and moves all mail and tasks that far into the past.
+pub fn let_hours_pass(fx: &Fixture, hours: i64) {
+    fx.stop_broker();
+    let store = rusqlite::Connection::open(fx.private().join("crewline.db")).unwrap();
+    for sql in
+        ["UPDATE tasks SET created = created - ?1, deadline = deadline - ?1", "UPDATE messages SET sent = sent - ?1"]
+    {
+        store.execute(sql, [hours * 3_600_000]).unwrap();
+    }
+}

@@ -68,6 +68,73 @@ fn a_crash_loop_stops_the_bot_and_everyone_is_told_why() {
     assert_eq!(done(&fx, "bot", "Run: echo mended"), "Outcome: mended");
 }
 
+#[test]
+fn background_work_that_crashes_its_bot_after_each_turn_is_not_paid_for_without_end() {
+    let model = Model::start(|request| match request.opens_turn() {
+        true => in_background("cat build.pipe; kill -9 $PPID"),
+        false => Reply::end_turn(),
+    });
+    let fx = crew_of_one(&model, &["--allow", "Bash"]);
+    let pipe = pipe_in(&fx, "bot");
+    let task = fx.ask("bot", "Build it.", &[]);
+    for crashes in 1..=10 {
+        await_process(&fx, "cat build.pipe");
+        eventually("its turn has ended", || fx.log().iter().all(|line| line["delivery"] == "received"));
+        fs::write(&pipe, "").unwrap();
+        if crashes < 10 {
+            eventually("it has crashed", || fx.bot("bot")["state"] == "retrying" || reminders(&fx) == crashes);
+            fx.ok(&["bot", "start", "@bot"]);
+        }
+    }
+    assert_says(&text_of(&fx.await_settled(&task)["result"]), &["10 times in a row"]);
+}
+
+#[test]
+fn a_login_that_expires_holds_the_task_until_the_owner_has_renewed_it() {
+    let renewed = Gate::default();
+    let valid = renewed.clone();
+    let model = Model::start(move |request| match (valid.is_open(), request.opens_turn()) {
+        (false, _) => Reply::error(401, &[]),
+        (true, true) => finish(request, "Back in."),
+        (true, false) => Reply::end_turn(),
+    });
+    let fx = crew_of_one(&model, &[]);
+    let task = fx.ask("bot", "A job.", &[]);
+    fx.await_state("bot", "logged_out");
+    assert_says(&fx.notices_to("owner").concat(), &["claude auth login", "crewline bot start @bot"]);
+    renewed.open();
+    fx.ok(&["bot", "start", "@bot"]);
+    assert_eq!(fx.await_settled(&task)["result"], "Back in.");
+}
+
+#[test]
+fn mail_waits_for_a_shim_that_is_slow_to_start() {
+    let model = Model::start(work);
+    let fx = Fixture::new().with_own_binaries().on_model(&model).with_crew(&[]);
+    fx.add_claude("bot");
+    let pipe = pipe_in(&fx, "bot");
+    // Written by another process: a file that this one wrote may be busy while other tests fork.
+    let script = format!("#!/bin/sh\ncat build.pipe\nexec '{SHIM}'\n");
+    Running::with_input(fx.program("tee").arg("bin/crewline-mcp"), script.as_bytes()).finish().ok();
+    let task = fx.ask("bot", "Run: echo hello", &[]);
+    await_process(&fx, "cat build.pipe");
+    outlast("2s");
+    assert_eq!(fx.log()[0]["delivery"], "waiting");
+    fs::write(pipe, "").unwrap();
+    assert_eq!(fx.await_settled(&task)["result"], "Outcome: hello");
+}
+
+#[test]
+fn mail_that_waited_for_hours_says_so() {
+    let model = Model::silent();
+    let fx = crew_of_one(&model, &[]);
+    fx.ok(&["bot", "stop", "@bot"]);
+    fx.ok(&["send", "@bot", "Old news."]);
+    let_hours_pass(&fx, 3);
+    fx.ok(&["bot", "start", "@bot"]);
+    assert_says(&model.await_shown("bot", "Old news.").shown, &["sent 3 h ago"]);
+}
+
 /// The bot has a task open, and waits for a crewmate, when its conversation is lost.
 fn starts_afresh_after(lose: impl Fn(&Fixture)) {
     let model = Model::start(|request| match request.shown.contains("· task ") {

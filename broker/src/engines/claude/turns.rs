@@ -24,6 +24,8 @@ use crate::service::{ClaudeStart, Ending, Generation, Glance, Handout, Question,
 const METER_AFTER: Duration = Duration::from_secs(5);
 /// Background work that ends starts a turn of its own, and no event says that one is coming.
 const FOLLOW_UP_WITHIN: Duration = Duration::from_secs(5);
+/// A process that has lived this long is in no crash loop.
+const STEADY_AFTER: Duration = Duration::from_secs(600);
 const TOOLS_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Turns<'a> {
@@ -53,6 +55,7 @@ pub struct Turns<'a> {
     meter: Meter,
     meter_at: Option<Instant>,
     subscription: bool,
+    born: Instant,
     progressed: bool,
     ending: Option<Ending>,
 }
@@ -101,6 +104,7 @@ impl<'a> Turns<'a> {
             meter: Meter::default(),
             meter_at: None,
             subscription: false,
+            born: Instant::now(),
             progressed: false,
             ending: None,
         };
@@ -312,7 +316,8 @@ impl<'a> Turns<'a> {
         if result.is_error {
             self.ending = Some(failure(&result, turn));
         } else {
-            self.progressed = true;
+            // What a turn leaves running may be the very thing that crashes each process.
+            self.progressed |= self.background_tasks == 0 || self.born.elapsed() > STEADY_AFTER;
             for batch in std::mem::take(&mut self.joined) {
                 self.confirm(batch).await?;
             }
