@@ -62,6 +62,8 @@ pub struct Turns<'a> {
 
 #[derive(Default)]
 struct Turn {
+    /// A resumed process can report a turn in which the model was never asked.
+    replied: bool,
     retrying: bool,
     error: Option<String>,
     quota_resets: Option<Time>,
@@ -298,7 +300,7 @@ impl<'a> Turns<'a> {
             }
         }
         let Some(turn) = self.turn.as_mut().filter(|_| is_main_agent) else { return false };
-        turn.error = error;
+        (turn.replied, turn.error) = (true, error);
         std::mem::take(&mut turn.retrying)
     }
 
@@ -315,13 +317,13 @@ impl<'a> Turns<'a> {
         self.last_turn_ended = self.service.now();
         if result.is_error {
             self.ending = Some(failure(&result, turn));
-        } else {
+        } else if turn.is_some_and(|turn| turn.replied) {
             // What a turn leaves running may be the very thing that crashes each process.
             self.progressed |= self.background_tasks == 0 || self.born.elapsed() > STEADY_AFTER;
-            for batch in std::mem::take(&mut self.joined) {
-                self.confirm(batch).await?;
-            }
             self.show(WatchKind::Event, "the turn ended");
+        }
+        for batch in std::mem::take(&mut self.joined).into_iter().filter(|_| !result.is_error) {
+            self.confirm(batch).await?;
         }
         self.meter(&result.totals).await
     }
