@@ -23,32 +23,34 @@ pub fn restore(home: &Home, backup: &Path, stop_broker: impl Fn()) -> Result<Opt
     replace(home, backup).map_err(failed)
 }
 
+/// A database is never left with another's write-ahead log, nor without its own: cut short, this leaves
+/// the old one, the new one, or an empty file that no broker opens.
 fn replace(home: &Home, backup: &Path) -> Result<Option<PathBuf>> {
     let database = home.database();
     let staging = tempfile::tempdir_in(home.private())?;
-    let staged = staging.path().join("staged.db");
+    let (staged, empty) = (staging.path().join("staged.db"), staging.path().join("empty"));
     store::restore(backup, &staged, &database)?;
-    let kept = (database.exists() || home.specs().exists()).then(|| keep(home)).transpose()?;
+    let files = ["db", "db-wal", "db-shm"].map(|extension| database.with_extension(extension));
+    let old: Vec<&PathBuf> = files.iter().filter(|file| file.exists()).collect();
+    let kept = (!old.is_empty() || home.specs().exists()).then(|| keep(home, &old)).transpose()?;
+    let sync = || File::open(home.private())?.sync_all();
+    File::create(&empty)?;
+    fs::rename(empty, &database).and_then(|()| sync())?;
+    old.into_iter().filter(|file| **file != database).try_for_each(fs::remove_file).and_then(|()| sync())?;
+    if let Some(kept) = kept.as_ref().filter(|_| home.specs().exists()) {
+        fs::rename(home.specs(), kept.with_file_name(SPECS_FOLDER))?;
+    }
     fs::rename(staged.with_file_name(SPECS_FOLDER), home.specs())?;
-    fs::rename(staged, database)?;
-    File::open(home.private())?.sync_all()?;
+    fs::rename(staged, database).and_then(|()| sync())?;
     Ok(kept)
 }
 
-/// The files are linked, not read, because they may be damaged. The database itself stays until the rename replaces it.
-fn keep(home: &Home) -> Result<PathBuf> {
+/// The files are linked, not read, because they may be damaged.
+fn keep(home: &Home, files: &[&PathBuf]) -> Result<PathBuf> {
     let stamp = jiff::Timestamp::now().strftime("replaced-%Y%m%d-%H%M%S-").to_string();
     let folder = tempfile::Builder::new().prefix(&stamp).tempdir_in(home.private())?.keep();
-    let (database, kept) = (home.database(), folder.join("crewline.db"));
-    if database.exists() {
-        fs::hard_link(&database, &kept)?;
-    }
-    if home.specs().exists() {
-        fs::rename(home.specs(), folder.join(SPECS_FOLDER))?;
-    }
-    for extension in ["db-wal", "db-shm"].into_iter().filter(|extension| database.with_extension(extension).exists()) {
-        fs::rename(database.with_extension(extension), kept.with_extension(extension))?;
-    }
+    let kept = folder.join("crewline.db");
+    files.iter().try_for_each(|file| fs::hard_link(file, kept.with_extension(file.extension().unwrap_or_default())))?;
     File::open(&folder)?.sync_all()?;
     Ok(kept)
 }

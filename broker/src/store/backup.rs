@@ -5,34 +5,38 @@ use std::path::Path;
 
 use crewline_shared::home::SPECS_FOLDER;
 use rusqlite::{Connection, OpenFlags};
+use tempfile::NamedTempFile;
 
 use super::columns::plain;
-use super::open::readable_format;
+use super::open::{check_present, readable_format};
 use super::spec_packs::{pack_specs, unpack_specs};
 use crate::error::{Error, Result};
 
 fn read(path: &Path) -> Result<Connection> {
+    check_present(path)?;
     Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
 }
 
 /// Writes a consistent copy, private to the owner, whole or not at all. Returns its size.
 pub fn back_up(database: &Path, to: &Path) -> Result<u64> {
-    let folder = to.parent().unwrap_or(to);
-    let copy = tempfile::NamedTempFile::new_in(folder)?;
+    let copy = NamedTempFile::new_in(to.parent().unwrap_or(to))?;
     read(database)?.execute("VACUUM INTO ?", [copy.path().to_string_lossy()])?;
     pack_specs(copy.path(), &database.with_file_name(SPECS_FOLDER))?;
-    copy.as_file().sync_all()?;
-    let size = copy.persist_noclobber(to).map_err(|error| error.error)?.metadata()?.len();
-    File::open(folder)?.sync_all()?;
+    publish(copy, to)
+}
+
+/// Gives a finished file its name, on disk. Returns its size.
+pub(super) fn publish(file: NamedTempFile, to: &Path) -> Result<u64> {
+    file.as_file().sync_all()?;
+    let size = file.persist_noclobber(to).map_err(|error| error.error)?.metadata()?.len();
+    File::open(to.parent().unwrap_or(to))?.sync_all()?;
     Ok(size)
 }
 
 /// Reads every page.
 pub fn check(database: &Path) -> Result<()> {
     let connection = read(database)?;
-    if readable_format(&connection)? == 0 {
-        return Err(Error::Fault("it is empty".into()));
-    }
+    readable_format(&connection)?;
     match connection.query_row("PRAGMA integrity_check(1)", [], plain::<String>)? {
         verdict if verdict == "ok" => Ok(()),
         verdict => Err(Error::Fault(format!("it is damaged: {}", verdict.replace('\n', " ")))),
