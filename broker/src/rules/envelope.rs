@@ -163,4 +163,34 @@ mod tests {
             assert!(parts > 5);
         }
     }
+
+    #[test]
+    fn a_batch_takes_only_whole_messages_after_its_first() {
+        let second_fits = |body: &str, room| {
+            let mut batch = alone(&task("first"), 9000, 0);
+            batch.room = batch.text.len() + FRAME_BYTES + room;
+            assert_eq!(batch.add(&task(body), "Real Test", Time(0)), batch.parts.len() == 2);
+            batch.parts.len() == 2
+        };
+        assert!(second_fits("12345", 5) && !second_fits("123456", 5));
+        assert!(!second_fits(&"x".repeat(3001), 3000));
+    }
+
+    #[test]
+    fn a_part_fits_even_if_every_line_is_marked() {
+        let body = "[crewline\n".repeat(100);
+        assert!((100..140).all(|room| defang(fitting(&body, room)).len() <= room));
+        assert_eq!(fitting(&body, 100).len(), 40);
+    }
+
+    #[test]
+    fn the_envelope_says_whose_words_these_are_and_how_to_answer() {
+        let text = |mail| alone(&mail, 9000, 0).text;
+        assert!(text(task("x")).ends_with("not the owner's. Answer with complete_task, task_id tsk_0000000001."));
+        let from_owner = Mail { from: Some(OWNER.into()), kind: MessageKind::Note, ..task("x") };
+        assert!(text(from_owner).ends_with("note on tsk_0000000001\nx\n[crewline] No answer is owed."));
+        assert!(text(Mail { kind: MessageKind::Result, ..task("x") }).contains("result of tsk_0000000001 · open"));
+        assert!(text(Mail { read_bytes: 1, ..task("xy") }).contains("continued\ny\n"));
+        assert!(!text(task("x")).contains("continued"));
+    }
 }

@@ -73,4 +73,9 @@ mod tests {
             assert!(matches!(defang(body), Cow::Borrowed(_)), "{body}");
         }
     }
+
+    #[test]
+    fn a_bracket_that_closes_is_part_of_the_shape() {
+        assert_eq!(defang("[]crewline"), "[]crewline");
+    }
 }

@@ -12,7 +12,9 @@ const ROLE_CHARS: usize = 500;
 
 /// `Code Reviewer`, `@code_reviewer` and `code-reviewer` are one handle.
 pub fn handle(name: &str) -> String {
-    let plain = name.chars().take(4 * NAME_CHARS).nfkc().collect::<String>().to_lowercase();
+    let lower = name.chars().take(4 * NAME_CHARS).nfkc().collect::<String>().to_lowercase();
+    // A small letter may join an accent that its capital does not.
+    let plain: String = lower.nfkc().collect();
     let in_word = |c: char| c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c);
     plain.split(|c| !in_word(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
@@ -70,5 +72,19 @@ mod tests {
             assert!(check_bot_name(name).is_err(), "{name}");
         }
         assert_eq!(check_bot_name(" @Zoë 2 "), Ok("Zoë 2".into()));
+    }
+
+    #[test]
+    fn a_handle_is_its_own_handle() {
+        assert_eq!(handle(&handle("J\u{30c}")), handle("J\u{30c}"));
+        assert_eq!(handle(&format!("{}Bot", " ".repeat(100))), "bot");
+    }
+
+    #[test]
+    fn a_name_and_a_role_may_fill_their_limits() {
+        assert!(check_name(&"x".repeat(60)).is_ok() && check_name(&"x".repeat(61)).is_err());
+        assert!(check_name(&"𠀀".repeat(50)).is_ok() && check_name(&"𠀀".repeat(51)).is_err());
+        assert!(check_role(&"é".repeat(500)).is_ok() && check_role(&"é".repeat(501)).is_err());
+        assert_eq!(check_role(" Reviews\u{1b}code,\n  and tests "), Ok("Reviews code, and tests".into()));
     }
 }

@@ -44,4 +44,15 @@ mod tests {
         assert!(window.admit(Time(160_001), 2).is_err());
         assert!(window.admit(Time(5), 2).is_ok());
     }
+
+    #[test]
+    fn sends_in_one_millisecond_all_count_and_the_wait_follows_a_lowered_limit() {
+        let mut window = SendWindow::default();
+        assert!([0, 10_000, 20_000, 20_000].into_iter().all(|time| window.admit(Time(time), 4).is_ok()));
+        assert!(window.admit(Time(20_000), 3).unwrap_err().to_string().contains("Wait 50 s"));
+        assert!(window.admit(Time(20_000), 0).is_ok());
+
+        let mut window = SendWindow::default();
+        assert!(window.admit(Time(7), 1).is_ok() && window.admit(Time(7), 1).is_err());
+    }
 }

@@ -21,4 +21,9 @@ mod tests {
     fn the_pause_doubles_from_two_seconds_to_two_minutes() {
         assert_eq!([1, 2, 6, 7, 500].map(|failures| back_off(failures).as_secs()), [2, 4, 64, 120, 120]);
     }
+
+    #[test]
+    fn a_bad_message_dies_before_its_bot_is_stopped() {
+        assert_eq!((ATTEMPTS, CRASHES), (8, 10));
+    }
 }

@@ -63,4 +63,13 @@ mod tests {
         assert!(check_body("body", &"x".repeat(limits::BODY_BYTES + 1)).is_err());
         assert!(check_body("body", " \n").is_err());
     }
+
+    #[test]
+    fn quotes_and_counts_read_as_written() {
+        assert_eq!(quoted("a\nb"), "\"a b\"");
+        assert_eq!(block_quote("a\rb\n"), "> a\r> b\n");
+        assert_eq!([0, 1, 2].map(|number| count(number, "bot")), ["0 bots", "1 bot", "2 bots"]);
+        let refusal = check_body("body", &"x".repeat(limits::BODY_BYTES + 1)).unwrap_err();
+        assert!(refusal.to_string().contains("256 KiB"));
+    }
 }
