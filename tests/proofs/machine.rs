@@ -1,0 +1,123 @@
+//! A machine that runs out of something, or changes under the broker.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::linux::*;
+use crate::support::*;
+
+const INTERNAL_ERROR: i32 = -32603;
+
+#[test]
+fn on_a_full_disk_sends_fail_as_faults_and_work_again_once_there_is_room() {
+    // A spell in which every write fails; then single failures, which fall all over a transaction.
+    for writes in ["60..70", "60..900+53"] {
+        let fx = Fixture::new().with_crew(&[]);
+        let token = fx.add_external("lead");
+        fx.add_external("helper");
+        fx.stop_broker();
+        let broker = serve_under(&fx, &mut strace(&fx, Some(&format!("pwrite64:error=ENOSPC:when={writes}"))));
+        let mut lead = fx.shim(&token);
+
+        let (mut stored, mut faults) = (Vec::new(), 0);
+        for body in (0..60).map(|n| format!("task {n}")) {
+            let call = lead.begin("send_message", json!({"to": "helper", "body": body, "kind": "task"}));
+            let response = lead.response(call);
+            if response["error"]["code"] == INTERNAL_ERROR {
+                faults += 1;
+            } else {
+                stored.push((task_id(&response["result"].to_string()), body));
+            }
+        }
+        assert!(faults >= 10, "{faults} faults");
+        assert_eq!(stored.last().unwrap().1, "task 59");
+        assert_says(&fx.log_files(), &["disk is full"]);
+        drop(lead);
+        trace_of(&fx, broker);
+        let tasks = fx.tasks().into_iter().map(|task| (text_of(&task["id"]), text_of(&task["body"])));
+        assert_eq!(tasks.collect::<Vec<_>>(), stored);
+        fx.assert_store_is_whole();
+    }
+}
+
+#[test]
+fn a_first_start_on_a_full_disk_says_so_and_leaves_nothing_in_the_way() {
+    let fx = Fixture::new();
+    let mut serve = strace(&fx, Some("pwrite64:error=ENOSPC"));
+    assert_says(&Running::start(serve.args([CREWLINE, "serve"])).finish().failed(), &["disk is full"]);
+    fx.with_crew(&[]).assert_store_is_whole();
+}
+
+#[test]
+fn with_no_file_descriptor_to_spare_work_waits_and_nothing_fails() {
+    let fx = Fixture::new().with_crew(&[]);
+    fx.add_script("echo", "cat");
+    let (mut lead, broker) = (fx.join("lead"), fx.broker_pid());
+    lead.roster();
+    limit(&fx, broker, "nofile", 3);
+
+    let task = lead.task("echo", "Say this.");
+    let newcomer = fx.spawn(&["send", "@lead", "From a new connection."]);
+    eventually("the log gives the cause for the bot and the connection", || {
+        let logs = fx.log_files();
+        let blames = |what| logs.lines().any(|line| line.contains(what) && line.contains("Too many open files"));
+        blames("connection") && blames("bot")
+    });
+
+    limit(&fx, broker, "nofile", 256);
+    newcomer.finish().ok();
+    assert_eq!(fx.await_settled(&task)["result"], "Say this.");
+    assert_eq!(fx.broker_pid(), broker);
+}
+
+#[test]
+fn when_the_clock_jumps_order_is_kept_and_each_task_expires_once_and_none_early() {
+    let fx = Fixture::new();
+    let set_clock = |offset: &str| {
+        fs::write(fx.path("next-clock"), offset).unwrap();
+        fs::rename(fx.path("next-clock"), fx.path("clock")).unwrap();
+    };
+    set_clock("+0");
+    // With FAKETIME unset, the library reads the file at each look at the clock.
+    let mut faketime = tool(&fx, "faketime", "faketime");
+    faketime.args(["-m", "--exclude-monotonic", "-f", "+0", "env", "-u", "FAKETIME"]);
+    let _broker =
+        serve_under(&fx, faketime.env("FAKETIME_TIMESTAMP_FILE", fx.path("clock")).env("FAKETIME_NO_CACHE", "1"));
+    fx.ok(&["crew", "add", CREW]);
+    let (mut lead, mut helper) = (fx.join("lead"), fx.join("helper"));
+    let before = lead.task("helper", "Before the step.");
+
+    set_clock("-3d");
+    let after = lead.task("helper", "After the step.");
+    assert!(text_of(&fx.task(&after)["created"]) < text_of(&fx.task(&before)["created"]));
+    assert_in_order(&helper.mail(), ["Before the step.", "After the step."]);
+    fx.await_settled(&fx.ask("helper", "Due at once.", &["--deadline", "1s"]));
+    assert_eq!(fx.tasks().iter().filter(|task| task["status"] == "open").count(), 2);
+
+    for offset in ["+3d", "-3d", "+6d"] {
+        set_clock(offset);
+        // The kernel's clock has not moved, so its alarm does not ring. A change of the crew does.
+        fx.ok(&["crew", "set", CREW, "--max-hops", "4"]);
+        assert!([&before, &after].iter().all(|task| fx.await_settled(task)["status"] == "expired"));
+    }
+    assert_eq!(fx.notices_to("lead").len(), 2);
+    drop((lead, helper));
+    fx.stop_broker();
+}
+
+#[test]
+fn a_broker_whose_program_is_replaced_still_runs_its_bots() {
+    let fx = Fixture::new();
+    let installed = fx.path("crewline-installed");
+    let install = || Running::start(fx.program("install").arg(CREWLINE).arg(&installed)).finish().ok();
+    install();
+    Running::start(fx.program(&installed).args(["crew", "add", CREW])).finish().ok();
+    let broker = fx.broker_pid();
+    install();
+    assert_says(&fs::read_link(format!("/proc/{broker}/exe")).unwrap().to_string_lossy(), &["(deleted)"]);
+
+    fx.add_script("echo", "cat");
+    assert_says(&fx.ok(&["ask", "@echo", "Still here."]), &["Still here."]);
+    assert_eq!(fx.broker_pid(), broker);
+}

@@ -1,0 +1,96 @@
+//! Power loss. Killing a process loses nothing that the kernel holds, so these read the system calls instead.
+
+use serde_json::{Value, json};
+
+use crate::linux::*;
+use crate::support::*;
+
+fn two_bots_and_no_broker() -> (Fixture, [String; 2]) {
+    let fx = Fixture::new().with_crew(&[]);
+    let tokens = ["lead", "helper"].map(|name| fx.add_external(name));
+    fx.stop_broker();
+    (fx, tokens)
+}
+
+fn syncs_the_log(call: &str) -> bool {
+    call.contains("sync(") && call.contains(".db-wal>") && call.ends_with("= 0")
+}
+
+fn calls_before_reply<'a>(trace: &'a str, frame: &Value) -> Vec<&'a str> {
+    let (calls, id): (Vec<&str>, _) = (trace.lines().collect(), text_of(&frame["id"]));
+    let reply = calls.iter().position(|call| call.contains("<socket:") && call.contains(&id));
+    calls[..reply.expect("the reply is in the trace")].to_vec()
+}
+
+/// The text was written to the write-ahead log, and nothing in that log was unsynced when the reply went out.
+#[track_caller]
+fn assert_synced_before_reply(trace: &str, frame: &Value, text: &str) {
+    let calls = calls_before_reply(trace, frame);
+    let writes = |call: &&str| call.contains("pwrite64(") && call.contains(".db-wal>");
+    assert!(calls.iter().any(|call| writes(call) && call.contains(text)), "{text:?} was not written");
+    assert!(
+        calls.iter().rposition(|call| syncs_the_log(call)) > calls.iter().rposition(writes),
+        "{text:?} was not synced"
+    );
+}
+
+#[test]
+fn no_note_task_or_result_is_acknowledged_before_its_sync_has_returned() {
+    let (fx, [lead, helper]) = two_bots_and_no_broker();
+    let broker = serve_under(&fx, &mut strace(&fx, None));
+    let mut socket = fx.raw_socket();
+    let mut sent = Vec::new();
+    for round in 0..5 {
+        let [task, result] = ["task", "result"].map(|kind| format!("{kind} {round}."));
+        let ask = RawSocket::tool_frame(&lead, "send_message", json!({"to": "helper", "body": task, "kind": "task"}));
+        let id = task_id(&socket.exchange(&ask).to_string());
+        // This one writes without a sync, which the next must not inherit.
+        socket.exchange(&RawSocket::tool_frame(&helper, "my_tasks", json!({})));
+        let answer = RawSocket::tool_frame(&helper, "complete_task", json!({"task_id": id, "result": result}));
+        assert!(accepted(&socket.exchange(&answer)));
+        sent.extend([(ask, task), (answer, result)]);
+
+        // These share their syncs.
+        let bodies = (0..8).map(|n| format!("note {round} {n}."));
+        let notes: Vec<(Value, String)> = bodies.map(|body| (note(&lead, "owner", &body), body)).collect();
+        notes.iter().for_each(|(frame, _)| socket.send(frame));
+        assert!(notes.iter().all(|_| accepted(&socket.reply())));
+        sent.extend(notes);
+    }
+    let trace = trace_of(&fx, broker);
+    sent.iter().for_each(|(frame, text)| assert_synced_before_reply(&trace, frame, text));
+}
+
+#[test]
+fn a_failed_sync_is_never_reported_as_success() {
+    let (fx, [lead, _]) = two_bots_and_no_broker();
+    let broker = serve_under(&fx, &mut strace(&fx, Some("fsync,fdatasync:error=EIO:when=8..20+3")));
+    let mut socket = fx.raw_socket();
+    let (mut acknowledged, mut faults) = (Vec::new(), 0);
+    for body in (0..30).map(|n| format!("note {n}.")) {
+        let frame = note(&lead, "helper", &body);
+        match socket.exchange(&frame) {
+            reply if accepted(&reply) => acknowledged.push((frame, body)),
+            reply => faults += usize::from(reply["outcome"]["Err"]["fault"].is_string()),
+        }
+    }
+    assert_eq!((faults, acknowledged.len()), (5, 25));
+    let trace = trace_of(&fx, broker);
+    acknowledged.iter().for_each(|(frame, body)| assert_synced_before_reply(&trace, frame, body));
+    assert_eq!(fx.bodies(), acknowledged.into_iter().map(|(_, body)| body).collect::<Vec<_>>());
+    fx.assert_store_is_whole();
+}
+
+/// The last broker may have died between its write and its sync, and the repeat itself writes nothing.
+#[test]
+fn a_call_repeated_after_a_crash_is_not_acknowledged_before_a_sync() {
+    let (fx, [lead, _]) = two_bots_and_no_broker();
+    let frame = note(&lead, "helper", "Once.");
+    fx.start_broker();
+    assert!(accepted(&fx.raw_socket().exchange(&frame)));
+    fx.kill_broker();
+
+    let broker = serve_under(&fx, &mut strace(&fx, None));
+    assert!(accepted(&fx.raw_socket().exchange(&frame)));
+    assert!(calls_before_reply(&trace_of(&fx, broker), &frame).into_iter().any(syncs_the_log));
+}
