@@ -62,6 +62,21 @@ fn a_wait_ends_when_its_token_is_replaced_or_its_bot_removed() {
 }
 
 #[test]
+fn a_broken_store_never_reads_as_a_bad_token() {
+    let rig = Rig::start();
+    let store = rusqlite::Connection::open(Home::at(&rig.fx.home()).unwrap().database()).unwrap();
+    // First with a token that the endpoint has not seen, then with one that it has.
+    for _ in 0..2 {
+        store.execute_batch("ALTER TABLE members RENAME TO hidden").unwrap();
+        let answer = rig.roster(Modern, |post| post);
+        assert_eq!(answer.status, 500);
+        assert_omits(&answer.body, &["members"]);
+        store.execute_batch("ALTER TABLE hidden RENAME TO members").unwrap();
+        assert_says(&rig.roster(Modern, |post| post).text(), &["@remote"]);
+    }
+}
+
+#[test]
 fn one_connection_can_carry_several_bots_as_from_a_proxy() {
     let rig = Rig::start();
     let other = format!("Bearer {}", rig.fx.add_external("other"));

@@ -77,6 +77,21 @@ fn mail_whose_reply_was_never_read_is_offered_again_as_a_repeat() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn mail_that_the_clients_machine_never_acknowledges_is_offered_again() {
+    let rig = Rig::start();
+    rig.fx.ok(&["send", "@remote", "into the silence"]);
+    let mut client = rig.client(Legacy);
+    // Unread replies fill the client's buffer, so that its kernel takes no more, as if it slept.
+    let filler = client.request("tools/list", json!({}));
+    (0..250).for_each(|_| client.send(&filler));
+    let pull = client.tool("my_tasks", json!({})).header("connection", "close");
+    client.send(&pull);
+    rig.fx.await_delivery("into the silence", "handed");
+    assert_eq!(rig.fx.await_delivery("into the silence", "waiting")["failed_attempts"], 1);
+}
+
 #[test]
 fn a_wait_whose_client_has_gone_takes_no_mail() {
     for era in Era::BOTH {

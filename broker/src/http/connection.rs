@@ -84,8 +84,10 @@ pub async fn serve(stream: TcpStream, connection: Arc<Connection>, router: Route
     // The client closes last. Closing on a body that we refused unread would reset the connection
     // and destroy the refusal, and only the client's way of closing shows whether it read the reply.
     let _ = SockRef::from(&wire.stream).shutdown(std::net::Shutdown::Write);
+    // With mail at stake, stay long enough to hear from the kernel that it never arrived.
+    let patience = if lock(&connection.mail).is_some() { SILENCE + READ_TIME } else { READ_TIME };
     let mut nowhere = tokio::io::sink();
-    closing.run_until_cancelled(tokio::time::timeout(READ_TIME, tokio::io::copy(&mut wire, &mut nowhere))).await;
+    closing.run_until_cancelled(tokio::time::timeout(patience, tokio::io::copy(&mut wire, &mut nowhere))).await;
     let mail = lock(&connection.mail).take();
     // A kernel resets a connection that is closed with data unread, or that gets data once closed.
     if let Some(mail) = mail.filter(|_| wire.broken || !matches!(wire.stream.take_error(), Ok(None))) {
