@@ -95,11 +95,11 @@ fn a_taken_port_fails_serve_but_not_a_broker_that_only_has_it_stored() {
     let status = fx.json(&["status"]);
     assert_eq!(status["http"], Value::Null);
     assert_says(&fx.log_files(), &[&address, "in use"]);
-    assert_says(&fx.ok(&["status"]), &[&address, "in use"]);
+    assert_says(&text_of(&status["http_problem"]), &[&address, "in use"]);
 
     drop(taken);
     assert_eq!(address_in(&turn_on(&fx, &address)), address);
-    assert_omits(&fx.ok(&["status"]), &["in use"]);
+    assert_eq!(fx.json(&["status"])["http_problem"], Value::Null);
 }
 
 #[test]

@@ -20,7 +20,7 @@ use crate::service::Service;
 const CONNECTIONS: usize = 2048;
 /// How long last replies may take to reach clients that have stopped reading.
 const FAREWELL: Duration = Duration::from_secs(1);
-pub const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
 
 pub struct Listener {
     address: Address,

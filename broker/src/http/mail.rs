@@ -5,8 +5,7 @@ use std::sync::Arc;
 use crewline_shared::ids::CallId;
 
 use super::bots::Bot;
-use super::listener::PAUSE_AFTER_ERROR;
-use crate::error::Error;
+use crate::error::through_faults;
 use crate::service::Service;
 
 #[derive(Clone, Copy)]
@@ -18,13 +17,14 @@ pub enum Fate {
 
 /// Insists while the store faults, because the mail would otherwise stay handed for good.
 pub async fn report(service: &Service, bot: &Bot, call: CallId, fate: Fate) {
-    while let Err(Error::Fault(_)) = match fate {
-        Fate::PassedOn => service.passed_on(&bot.token, vec![call]).await,
-        Fate::TakenBack => service.take_back(&bot.token, call).await,
-        Fate::Lost => service.lost(&bot.token, call).await,
-    } {
-        tokio::time::sleep(PAUSE_AFTER_ERROR).await;
-    }
+    let attempt = || async {
+        match fate {
+            Fate::PassedOn => service.passed_on(&bot.token, vec![call]).await,
+            Fate::TakenBack => service.take_back(&bot.token, call).await,
+            Fate::Lost => service.lost(&bot.token, call).await,
+        }
+    };
+    let _ = through_faults(attempt).await;
 }
 
 /// Counts as lost if it is dropped before it was written.

@@ -17,6 +17,7 @@ use listener::Listener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::error::through_faults;
 use crate::service::{Bell, Service};
 
 /// Each of these that is given replaces the stored setting for one run.
@@ -49,14 +50,11 @@ impl Endpoint {
 
     pub async fn serve(mut self, closing: CancellationToken) {
         while closing.run_until_cancelled(self.changed.rung()).await.is_some() {
-            match self.service.config().await {
-                Ok((config, changed)) => {
-                    self.changed = changed;
-                    let outcome = self.follow(&config).await;
-                    self.report(outcome.err());
-                }
-                Err(_) => tokio::time::sleep(listener::PAUSE_AFTER_ERROR).await,
-            }
+            let next = closing.run_until_cancelled(through_faults(|| self.service.config())).await;
+            let Some(Ok((config, changed))) = next else { break };
+            self.changed = changed;
+            let outcome = self.follow(&config).await;
+            self.report(outcome.err());
         }
         if let Some(listener) = self.listener {
             listener.close().await;

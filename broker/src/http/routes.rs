@@ -18,6 +18,7 @@ use rmcp::model::{CancelledNotification, JsonRpcNotification};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::bots::{Bot, Bots, REQUESTS_AT_ONCE};
@@ -108,12 +109,7 @@ impl Mcp {
             Refusal(StatusCode::TOO_MANY_REQUESTS, why)
         })?;
         let (mut parts, body) = request.into_parts();
-        let (body, _room) = tokio::time::timeout(READ_TIME, read(body, bot)).await.map_err(|_| {
-            Refusal(
-                StatusCode::REQUEST_TIMEOUT,
-                format!("The body took over {} seconds to arrive.", READ_TIME.as_secs()),
-            )
-        })??;
+        let (body, _room) = read(body, bot).await?;
         parts.extensions.insert(exchange.clone());
         let response = self.protocol.handle(Request::from_parts(parts, Body::from(body.clone()))).await;
         if response.status() == StatusCode::ACCEPTED {
@@ -150,8 +146,13 @@ async fn read(mut body: Body, bot: &Bot) -> Result<(Bytes, Option<SemaphorePermi
         return Err(too_large());
     }
     let mut room = bot.body_bytes.acquire_many(most as u32).await.expect("the semaphore is never closed");
+    // The time that it waited for room is not the client's fault.
+    let deadline = Instant::now() + READ_TIME;
+    let too_slow = |_| {
+        Refusal(StatusCode::REQUEST_TIMEOUT, format!("The body took over {} seconds to arrive.", READ_TIME.as_secs()))
+    };
     let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
+    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
         let frame =
             frame.map_err(|_| Refusal(StatusCode::BAD_REQUEST, "The body is cut off or badly framed.".into()))?;
         let data = frame.into_data().unwrap_or_default();
