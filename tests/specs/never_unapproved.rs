@@ -69,7 +69,7 @@ impl History {
         let word = self.proposals[&id].2.clone();
         match self.rng.usize(..8) {
             0..3 => {
-                if self.fx.run(&["spec", "approve", &id]).status.success() {
+                if self.fx.run(&["spec", "approve", &id]).code == Some(0) {
                     // Only what the owner saw is approved, whatever the broker did.
                     let meant = if self.revised.contains(&id) { self.seen.get(&id).cloned() } else { Some(word) };
                     self.approved.extend(meant);
