@@ -132,5 +132,7 @@ pub struct MailTask {
 pub struct Checkpoint {
     pub branch: String,
     pub commit: String,
+    /// A git tree of its files, committed or not.
+    pub files: String,
     pub uncommitted: bool,
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use crewline_shared::protocol::Worktree;
 use tokio::io::AsyncReadExt;
@@ -13,6 +14,8 @@ use crate::model::Checkpoint;
 use crate::rules::text::preview;
 
 const OUTPUT_BYTES: u64 = 8 << 20;
+/// A result waits for its snapshot, and past this goes without.
+const SNAPSHOT_WITHIN: Duration = Duration::from_secs(20);
 
 /// Returns the worktree and its commit. One that an earlier bot of this name left is taken over as it is.
 pub async fn create(inside_repo: &Path, dir: &Path, branch: String) -> Result<(Worktree, String)> {
@@ -42,13 +45,46 @@ pub async fn checkpoint(tree: &Worktree, dir: &Path) -> Result<Checkpoint> {
     let changes = output(in_tree(tree, dir).args(["status", "--porcelain"])).await?;
     // The bot can name its branch, and the name goes in an envelope's first line.
     let branch = preview(branch, 100).replace(|c: char| !(c.is_alphanumeric() || "/-_.".contains(c)), "?");
-    Ok(Checkpoint { branch, commit: commit.into(), uncommitted: !changes.is_empty() })
+    let uncommitted = !changes.is_empty();
+    let files = match uncommitted {
+        true => tokio::time::timeout(SNAPSHOT_WITHIN, snapshot(tree, dir)).await.ok().and_then(Result::ok),
+        false => None,
+    };
+    Ok(Checkpoint { branch, commit: commit.into(), files: files.unwrap_or(commit.into()), uncommitted })
+}
+
+/// A git tree of the files as they are. Neither the bot's index nor the repository's own objects change.
+async fn snapshot(tree: &Worktree, dir: &Path) -> Result<String> {
+    let objects = snapshots(tree);
+    std::fs::create_dir_all(objects.join("info"))?;
+    std::fs::write(objects.join("info/alternates"), "../../../objects\n")?;
+    let scratch = tempfile::tempdir_in(&tree.git_dir)?;
+    let git = || {
+        let mut command = in_tree(tree, dir);
+        command.env("GIT_OBJECT_DIRECTORY", &objects).env("GIT_INDEX_FILE", scratch.path().join("index"));
+        command
+    };
+    output(git().args(["read-tree", "HEAD"])).await?;
+    output(git().args(["add", "--all"])).await?;
+    line(git().arg("write-tree")).await
+}
+
+/// Out of the reach of `git gc` and `git push`.
+fn snapshots(tree: &Worktree) -> PathBuf {
+    tree.git_dir.join("crewline-objects")
 }
 
 /// With no `end`, up to the files as they are now.
 pub async fn diff(tree: &Worktree, dir: &Path, base: &str, end: Option<&str>) -> Result<String> {
-    let mut command = if end.is_some() { git(&tree.repo) } else { in_tree(tree, dir) };
-    output(command.args(["diff", "--no-ext-diff", "--no-textconv", "--no-color", base]).args(end).arg("--")).await
+    let end = match end {
+        Some(end) => end.to_owned(),
+        None => snapshot(tree, dir).await?,
+    };
+    let mut command = git(&tree.repo);
+    if snapshots(tree).exists() {
+        command.env("GIT_OBJECT_DIRECTORY", snapshots(tree));
+    }
+    output(command.args(["diff", "--no-ext-diff", "--no-textconv", "--no-color", base, &end, "--"])).await
 }
 
 /// Ignored files count as work, and so do commits on no branch. The branch always stays.

@@ -63,6 +63,18 @@ fn a_result_names_its_branch_and_commit_a_crewmate_can_read_it_and_the_diff_is_t
 }
 
 #[test]
+fn the_diff_shows_work_that_was_never_committed() {
+    let fx = Fixture::new().with_crew(&[]);
+    fx.add_bot("bot", &[&repository(&fx), "--", "sh", "-c", "cat > \"$CREWLINE_TASK.txt\""]);
+    let [first, second] = ["Alpha", "Beta"].map(|body| text_of(&fx.await_settled(&fx.ask("bot", body, &[]))["id"]));
+    assert_says(&fx.ok(&["task", "diff", &first]), &["+Alpha"]);
+    let diff = fx.ok(&["task", "diff", &second]);
+    assert_says(&diff, &["+Beta"]);
+    assert_omits(&diff, &["Alpha"]);
+    assert_eq!(git(&fx, &fx.bot_dir("bot"), &["status", "--porcelain"]).matches("?? ").count(), 2);
+}
+
+#[test]
 fn removing_a_bot_takes_only_a_worktree_that_holds_no_work() {
     let fx = Fixture::new().with_crew(&[]);
     let flag = repository(&fx);

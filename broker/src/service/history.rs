@@ -65,7 +65,7 @@ impl Service {
     }
 
     pub(super) async fn task_diff(&self, owner: Owner, id: TaskId) -> Result<TaskDiff> {
-        let (tree, dir, base, commit) = self
+        let (tree, dir, base, files, commit) = self
             .unsynced(move |work| {
                 let task = work.task_for(Actor::Owner(owner), id)?;
                 let assignee = work.db.member(task.assignee)?;
@@ -77,11 +77,11 @@ impl Service {
                     );
                 };
                 Ok(match work.db.work(&task)? {
-                    Some((base, end)) => (tree, bot.dir, base, Some(end)),
-                    None => (tree, bot.dir, last, None),
+                    Some((base, files, commit)) => (tree, bot.dir, base, Some(files), Some(commit)),
+                    None => (tree, bot.dir, last, None, None),
                 })
             })
             .await?;
-        Ok(TaskDiff { id, diff: worktree::diff(&tree, &dir, &base, commit.as_deref()).await?, base, commit })
+        Ok(TaskDiff { id, diff: worktree::diff(&tree, &dir, &base, files.as_deref()).await?, base, commit })
     }
 }

@@ -41,7 +41,7 @@ impl Work<'_> {
         let mut summary = format!("{id} is {status}. Your result goes to @{}{late}.", requester.handle);
         if let Some(checkpoint) = checkpoint {
             self.db.set_work(task, self.db.last_commit(me.id)?.as_deref(), checkpoint)?;
-            self.db.set_last_commit(me.id, &checkpoint.commit)?;
+            self.db.set_last_commit(me.id, &checkpoint.files)?;
             if checkpoint.uncommitted {
                 summary
                     .push_str(" It names your last commit, which leaves out the uncommitted changes in your folder.");

@@ -131,14 +131,14 @@ impl Store {
     }
 
     pub fn set_work(&self, task: &Task, base: Option<&str>, end: &Checkpoint) -> Result<()> {
-        let sql = "UPDATE tasks SET branch = ?, base_commit = ?, end_commit = ? WHERE message = ?";
-        self.run(sql, (&end.branch, base, &end.commit, task.message.0)).map(drop)
+        let sql = "UPDATE tasks SET branch = ?, base_commit = ?, end_files = ?, end_commit = ? WHERE message = ?";
+        self.run(sql, (&end.branch, base, &end.files, &end.commit, task.message.0)).map(drop)
     }
 
-    /// The commits at which the task's work starts and ends.
-    pub fn work(&self, task: &Task) -> Result<Option<(String, String)>> {
-        self.one("SELECT base_commit, end_commit FROM tasks WHERE message = ?", [task.message.0], |row| {
-            Ok(row.get::<_, Option<_>>(0)?.zip(row.get(1)?))
+    /// The files at which the task's work starts and ends, and its last commit.
+    pub fn work(&self, task: &Task) -> Result<Option<(String, String, String)>> {
+        self.one("SELECT base_commit, end_files, end_commit FROM tasks WHERE message = ?", [task.message.0], |row| {
+            row.get::<_, Option<_>>(0)?.map(|base| Ok((base, row.get(1)?, row.get(2)?))).transpose()
         })
     }
 }

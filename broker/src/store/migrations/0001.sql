@@ -126,6 +126,7 @@ CREATE TABLE tasks (
     report INTEGER,
     branch TEXT,
     base_commit TEXT,
+    end_files TEXT,
     end_commit TEXT
 ) STRICT;
 CREATE INDEX tasks_by_assignee ON tasks (assignee, hops, message) WHERE status = 'open';
