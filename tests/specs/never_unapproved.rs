@@ -129,7 +129,7 @@ fn no_sequence_of_calls_gets_unapproved_text_out_of_the_read_tools() {
             revised: HashSet::new(),
             threads: Vec::new(),
             approved: HashSet::new(),
-            revs: vec!["main".into(), "HEAD".into(), ":/word".into()],
+            revs: vec!["main".into(), "HEAD".into(), ":/Proposal".into()],
             words_read: 0,
         };
         for step in 0..STEPS {

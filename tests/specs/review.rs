@@ -111,11 +111,16 @@ fn a_conflict_goes_back_to_its_author() {
 fn a_bot_can_only_list_and_answer_threads() {
     let fx = crew_with_specs(Fixture::new());
     let (mut author, mut other) = (fx.join("author"), fx.join("other"));
-    let id = propose(&mut author, "a.md", "First secret words.\n\nSecond secret words.\n\nThird secret words.\n", None);
+    let id = propose(
+        &mut author,
+        "a.md",
+        "First secret words.\n\nSecond secret note here.\n\nThird secret to drop.\n",
+        None,
+    );
     let elsewhere = propose(&mut author, "b.md", "Other.\n", None);
     let threads =
         ["1", "3", "5-5"].map(|line| text_of(&fx.json(&["spec", "comment", &id, "Why?", "--line", line])["id"]));
-    propose(&mut author, "a.md", "New.\n\nFirst secret words.\n\nSecond secret terms.\n", Some(&id));
+    propose(&mut author, "a.md", "New.\n\nFirst secret words.\n\nSecond secret note there.\n", Some(&id));
 
     let states = [" · anchored at line 3", " · edited at line 5", " · outdated"];
     let listed = author.ok("spec_comment", json!({"proposal": id}));

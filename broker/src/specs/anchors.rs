@@ -60,10 +60,22 @@ pub fn follow(then: &str, lines: &Range<usize>, now: &str) -> Result<(Anchor, Op
         return Ok((Anchor::Anchored, Some(now[..moved].matches('\n').count())));
     }
     let replaced: usize = touching.iter().map(|(old, _)| old.end.min(lines.end) - old.start.max(lines.start)).sum();
-    let replacement: String = touching.iter().map(|(_, new)| self::quote(now, new) + "\n").collect();
-    let kept = words(&quote).intersection(&words(&replacement)).count();
-    let recognisable = replaced < lines.len() || 2 * kept >= words(&quote).len().max(1);
-    Ok(if recognisable { (Anchor::Edited, Some(start.min(touching[0].1.start))) } else { (Anchor::Outdated, None) })
+    if replaced < lines.len() {
+        return Ok((Anchor::Edited, Some(start.min(touching[0].1.start))));
+    }
+    let (wanted, now) = (words(&quote), now.lines().collect::<Vec<_>>());
+    let mut best = (0, None);
+    for (_, new) in touching {
+        let mut line = new.start;
+        for block in now[new.clone()].split(|line| line.trim().is_empty()) {
+            let kept = words(&block.join(" ")).intersection(&wanted).count();
+            if kept > best.0 && 2 * kept >= wanted.len() {
+                best = (kept, Some(line));
+            }
+            line += block.len() + 1;
+        }
+    }
+    Ok((if best.1.is_some() { Anchor::Edited } else { Anchor::Outdated }, best.1))
 }
 
 fn words(text: &str) -> HashSet<String> {
