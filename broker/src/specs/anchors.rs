@@ -65,7 +65,8 @@ pub fn follow(then: &str, lines: &Range<usize>, now: &str) -> Result<(Anchor, Op
     }
     let (wanted, now) = (words(&quote), now.lines().collect::<Vec<_>>());
     let mut best = (0, None);
-    for (_, new) in touching {
+    // Any new block may be it: a diff often pairs the blank lines, and not the words.
+    for (_, new) in &changes {
         let mut line = new.start;
         for block in now[new.clone()].split(|line| line.trim().is_empty()) {
             let kept = words(&block.join(" ")).intersection(&wanted).count();
