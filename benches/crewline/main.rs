@@ -7,13 +7,17 @@ mod support;
 
 mod bench;
 mod command_line;
+mod common;
 mod floor;
 mod http;
 mod memory;
+mod scale;
 mod sending;
 mod tools;
+mod width;
 
 use bench::Bench;
+use common::Arguments;
 
 type Group = (&'static str, fn(&Bench));
 
@@ -28,21 +32,15 @@ const GROUPS: &[Group] = &[
     ("start", tools::cold_start),
     ("cli", command_line::run),
     ("memory", memory::run),
+    ("width", width::run),
+    ("scale", scale::run),
 ];
 
 fn main() {
-    let (flags, words): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
-    // `cargo test --all-targets` runs this too, on debug binaries and without `--bench`.
-    let quick = flags.iter().any(|flag| flag == "--quick") || !flags.iter().any(|flag| flag == "--bench");
-    let chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
-    if !GROUPS.iter().any(|(name, _)| chosen(name)) {
-        let names: Vec<&str> = GROUPS.iter().map(|&(name, _)| name).collect();
-        eprintln!("No group matches. The groups are: {}.", names.join(", "));
-        std::process::exit(2);
-    }
-
-    let bench = Bench::start(quick);
-    for (name, run) in GROUPS.iter().filter(|(name, _)| chosen(name)) {
+    let arguments = Arguments::read(&GROUPS.iter().map(|&(name, _)| name).collect::<Vec<_>>());
+    arguments.print_heading();
+    let bench = Bench { quick: arguments.quick };
+    for (name, run) in GROUPS.iter().filter(|(name, _)| arguments.choose(name)) {
         println!("\n{name}");
         run(&bench);
     }

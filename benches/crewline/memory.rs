@@ -1,6 +1,7 @@
 //! The broker and the shims of a crew that has been at work.
 
 use crate::bench::{Bench, body, drain};
+pub use crate::common::proc::mebibytes;
 use crate::support::Shim;
 
 const BOTS: usize = 20;
@@ -25,10 +26,4 @@ pub fn run(bench: &Bench) {
         let figures = format!("RSS {:7.2} MiB   PSS {:7.2} MiB", mean("Rss:"), mean("Pss:"));
         bench.row(&format!("{label}, {BOTS} bots"), &figures);
     }
-}
-
-pub fn mebibytes(pid: u32, field: &str) -> f64 {
-    let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    let line = rollup.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }

@@ -1,0 +1,49 @@
+//! A long, settled history, written straight into a home's database, because sending it would take minutes.
+
+use crewline_shared::home::Home;
+use crewline_shared::time::Time;
+use rusqlite::Connection;
+
+use super::body;
+use crate::support::{CREW, Fixture};
+
+/// The history spans this long, up to a minute ago.
+const SPAN_MILLIS: i64 = 100 * 24 * 3600 * 1000;
+
+/// Adds old messages of 200 bytes among the bots of `CREW`. In every ten there is a task, its result and its spend.
+/// The last day's have their calls on record. No broker may be running, and the crew needs two bots.
+pub fn add(fx: &Fixture, messages: usize) {
+    let database = Connection::open(Home::at(&fx.home()).unwrap().database()).unwrap();
+    let sql = "SELECT crew, min(m.id), count(*) FROM members m JOIN crews c ON c.id = crew
+               WHERE c.name = ? AND engine NOT NULL";
+    let (crew, first_bot, bots): (i64, i64, i64) = database.query_row(sql, [CREW], |row| row.try_into()).unwrap();
+    let (step, end) = (SPAN_MILLIS / messages as i64, Time::now().0 - 60_000);
+    let (start, text) = (end - SPAN_MILLIS, body(184));
+    let sql = format!(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -200000; BEGIN;
+         CREATE TEMP VIEW old AS WITH RECURSIVE numbers (n) AS
+             (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {messages})
+             SELECT n, {start} + n * {step} AS time, ({start} + n * {step}) * 1000 AS id,
+                    {first_bot} + (n / 10 + n % 2) % {bots} AS sender,
+                    {first_bot} + (n / 10 + 1 - n % 2) % {bots} AS receiver,
+                    iif(n % 10 < 2, (n / 10 + 1) * 695849573189 % (1 << 50), NULL) AS task FROM numbers;
+         INSERT INTO messages (id, crew, sender, kind, task, sent, body)
+             SELECT id, {crew}, sender, CASE n % 10 WHEN 0 THEN 'task' WHEN 1 THEN 'result' ELSE 'note' END, task, time,
+                    '{text}' || hex(randomblob(8)) FROM old;
+         INSERT INTO deliveries (message, member, state) SELECT id, receiver, 'received' FROM old;
+         INSERT INTO tasks (message, id, crew, requester, assignee, digest, status, hops, origin, created, deadline,
+                            settled, report)
+             SELECT id, task, {crew}, sender, receiver, n, 'done', 1, task, time, time + 7200000, time + {step},
+                    id + {step} * 1000 FROM old WHERE n % 10 = 0;
+         INSERT INTO spend (time, crew, member, task, input_tokens, output_tokens, cache_read_tokens,
+                            cache_write_tokens, cost_usd, estimated)
+             SELECT time, {crew}, receiver, task, 900, 300, 20000, 1000, 0.01, 0 FROM old WHERE n % 10 = 0;
+         INSERT INTO calls (id, caller, reply)
+             SELECT unhex(format('%012x', time) || hex(randomblob(10))), sender, json_quote(substr('{text}', 1, 90))
+             FROM old WHERE time > {end} - 86400000;
+         UPDATE members SET pending = (SELECT count(*) FROM deliveries WHERE member = id AND state = 'waiting')
+                                    + (SELECT count(*) FROM deliveries WHERE member = id AND state = 'handed');
+         COMMIT; PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL;"
+    );
+    database.execute_batch(&sql).unwrap();
+}
