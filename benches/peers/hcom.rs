@@ -4,11 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use nix::sys::signal::Signal;
 use rusqlite::Connection;
 
 use crate::common::{body, disk, output_of};
-use crate::support::{eventually, processes, write_file};
+use crate::support::{eventually, write_file};
 use crate::system::{Bot, Crew, Sandbox, System};
 
 const VERSION: &str = "0.7.31";
@@ -75,7 +74,14 @@ impl Crew for Folder {
 
     fn rejoin(&mut self, name: &str) -> Box<dyn Bot> {
         let database = self.folder.join("hcom.db");
-        Box::new(Agent { name: name.into(), hcom: self.command(), database, sending: None, listening: None })
+        Box::new(Agent {
+            name: name.into(),
+            hcom: self.command(),
+            database,
+            sending: None,
+            listening: None,
+            leaving: None,
+        })
     }
 
     fn mcp_server(&self, _name: &str) -> Option<Command> {
@@ -111,6 +117,8 @@ struct Agent {
     database: PathBuf,
     sending: Option<Child>,
     listening: Option<Child>,
+    /// A listener that has printed its mail.
+    leaving: Option<Child>,
 }
 
 impl Agent {
@@ -123,7 +131,7 @@ impl Agent {
     }
 
     fn await_listener(&mut self) {
-        self.listening.take().map(|mut listener| listener.wait());
+        self.leaving.take().map(|mut listener| listener.wait());
     }
 }
 
@@ -156,7 +164,8 @@ impl Bot for Agent {
 
     /// The mail counts as there once it is printed, before the listener has exited.
     fn hear(&mut self) -> String {
-        BufReader::new(self.listening.as_mut().unwrap().stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
+        self.leaving = self.listening.take();
+        BufReader::new(self.leaving.as_mut().unwrap().stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
     }
 
     fn read(&mut self) -> String {
@@ -167,7 +176,7 @@ impl Bot for Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.listening.as_ref().inspect(|listener| processes::signal(listener.id(), Signal::SIGTERM));
+        self.listening.take().map(|mut listener| listener.kill().and_then(|()| listener.wait()));
         self.await_listener();
     }
 }

@@ -3,14 +3,13 @@
 //! The statements are read from this folder's source, so a new one is checked without being listed.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
 
 use super::Store;
 
 /// The tables that grow with history.
 const LARGE: [&str; 6] = ["messages", "deliveries", "tasks", "spend", "calls", "approvals"];
 /// Their work is the whole database, or they are not the store.
-const EXEMPT_FILES: [&str; 4] = ["backup.rs", "open.rs", "prune.rs", "plans.rs"];
+const EXEMPT_FILES: [&str; 5] = ["backup.rs", "spec_packs.rs", "open.rs", "prune.rs", "plans.rs"];
 
 /// Steps that read in key order and stop early: the function, and its step.
 const WALKS: &[(&str, &str)] = &[
@@ -32,7 +31,8 @@ const WALKS: &[(&str, &str)] = &[
 
 #[test]
 fn no_everyday_statement_scans_a_large_table() {
-    let store = Store::open(Path::new(":memory:")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&folder.path().join("crewline.db")).unwrap();
     let (mut walks, mut scans, mut checked) = (BTreeSet::new(), Vec::new(), 0);
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store")).unwrap() {
         let path = file.unwrap().path();
@@ -56,7 +56,8 @@ fn no_everyday_statement_scans_a_large_table() {
 
 #[test]
 fn each_kind_of_scan_is_found() {
-    let store = Store::open(Path::new(":memory:")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&folder.path().join("crewline.db")).unwrap();
     let source = r#"
         macro_rules! select { ($rest:literal) => { concat!("SELECT t.id FROM tasks t ", $rest) }; }
         fn by_key() { select!("WHERE id = ?"); }
