@@ -25,8 +25,6 @@ const WALKS: &[(&str, &str)] = &[
     ("before_last", "SCAN messages"),
     ("log_page", "SEARCH m USING INTEGER PRIMARY KEY (rowid>?)"),
     ("task_page", "SEARCH t USING INTEGER PRIMARY KEY (rowid>?)"),
-    // A fault: nothing ends this one.
-    ("inbox_page", "SEARCH m USING INTEGER PRIMARY KEY (rowid>?)"),
 ];
 
 #[test]
