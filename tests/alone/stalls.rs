@@ -170,7 +170,7 @@ fn a_bot_knows_itself_and_finds_its_tasks_after_its_conversation_is_compacted() 
 }
 
 #[test]
-fn status_names_the_account_that_pays() {
+fn status_and_doctor_name_the_account_that_pays() {
     let model = Model::silent();
     for (fx, account) in [
         (Fixture::new().on_model(&model), "ANTHROPIC_API_KEY"),
@@ -179,5 +179,6 @@ fn status_names_the_account_that_pays() {
         let fx = fx.with_crew(&[]);
         fx.add_claude("bot");
         assert_says(&fx.ok(&["status"]), &[account]);
+        assert_says(&fx.run(&["doctor"]).stdout, &[account]);
     }
 }
