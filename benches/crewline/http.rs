@@ -1,7 +1,7 @@
 //! Each tool over HTTP, on connections that stay open.
 
 #[path = "../../tests/http/client.rs"]
-mod client;
+pub mod client;
 
 use std::time::Duration;
 

@@ -13,6 +13,7 @@ mod http;
 mod memory;
 mod scale;
 mod sending;
+mod specs;
 mod tools;
 mod width;
 
@@ -31,6 +32,7 @@ const GROUPS: &[Group] = &[
     ("http-crowd", http::crowd),
     ("start", tools::cold_start),
     ("cli", command_line::run),
+    ("specs", specs::run),
     ("memory", memory::run),
     ("width", width::run),
     ("scale", scale::run),

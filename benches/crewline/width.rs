@@ -1,9 +1,5 @@
 //! Every tool and everyday command, on a new home and on one with a long history.
 
-#[allow(clippy::duplicate_mod)]
-#[path = "../../tests/http/client.rs"]
-mod http;
-
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -12,6 +8,7 @@ use crate::bench::Bench;
 use crate::common::client::Client;
 use crate::common::report::{self, figure, grouped, verdict};
 use crate::common::{body, history, millis, output_of, percentile, timed};
+use crate::http::client as http;
 use crate::support::{CREW, Era, Fixture, Pty, SHIM, task_id};
 
 const BOTS: usize = 20;

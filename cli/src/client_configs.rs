@@ -91,9 +91,7 @@ impl<T> Transports<T> {
 }
 
 fn shim_entry(endpoint: &Endpoint, token: &Secret) -> Result<Value> {
-    let this = std::env::current_exe()?;
-    let shim = this.with_file_name("crewline-mcp");
-    let (command, args) = if shim.exists() { (shim, vec![]) } else { (this, vec!["mcp"]) };
+    let (command, args) = crewline_shared::shim_command(&std::env::current_exe()?);
     // Clients pass on little of their environment, so the home is named even when it is the default.
     let mut env = json!({vars::TOKEN: token, vars::HOME: endpoint.home.root().to_string_lossy()});
     if let Some(socket) = &endpoint.given_socket {

@@ -1,6 +1,5 @@
 //! Just enough of an MCP client to call tools through a real shim.
 
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -11,13 +10,6 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-/// `crewline-mcp` if it is beside this program, or else this program.
-pub fn shim() -> Result<(PathBuf, &'static [&'static str])> {
-    let this = std::env::current_exe()?;
-    let beside = this.with_file_name("crewline-mcp");
-    Ok(if beside.exists() { (beside, &[]) } else { (this, &["mcp"]) })
-}
-
 pub struct McpClient {
     shim: Child,
     replies: Lines<BufReader<ChildStdout>>,
@@ -26,7 +18,7 @@ pub struct McpClient {
 
 impl McpClient {
     pub async fn start(endpoint: &Endpoint, token: &Secret) -> Result<Self> {
-        let (program, arguments) = shim()?;
+        let (program, arguments) = crewline_shared::shim_command(&std::env::current_exe()?);
         let mut command = Command::new(&program);
         for name in vars::withheld_from_bots() {
             command.env_remove(name);

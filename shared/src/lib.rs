@@ -10,4 +10,12 @@ pub mod protocol;
 pub mod time;
 pub mod vars;
 
+use std::path::{Path, PathBuf};
+
+/// The shim's command, given the path of `crewline`: the program beside it, or else its own `mcp` command.
+pub fn shim_command(crewline: &Path) -> (PathBuf, &'static [&'static str]) {
+    let beside = crewline.with_file_name("crewline-mcp");
+    if beside.exists() { (beside, &[]) } else { (crewline.into(), &["mcp"]) }
+}
+
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -10,7 +10,7 @@ use super::queue::Step;
 use crate::engines::claude::account;
 use crate::error::{Result, refuse};
 use crate::model::Filter;
-use crate::worktree;
+use crate::{store, worktree};
 
 impl Service {
     pub(super) async fn status(&self, _: Owner) -> Result<Status> {
@@ -34,7 +34,7 @@ impl Service {
         self.until(move |work| {
             let crew = work.reach(Actor::Owner(owner), crew.as_deref())?;
             let bell = work.live.bell(Topic::Anything);
-            if search.is_some() && !work.db.index_more()? {
+            if search.as_deref().is_some_and(store::uses_index) && !work.db.index_more()? {
                 return Ok(Step::Again);
             }
             let after = match from {

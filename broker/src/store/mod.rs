@@ -30,6 +30,7 @@ pub use deliveries::{Handed, Handover};
 pub use messages::NewMessage;
 pub use routines::Scheduled;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub use search::uses_index;
 pub use specs::{Proposal, Thread};
 pub use spend::SpendBy;
 

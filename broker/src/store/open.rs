@@ -46,7 +46,8 @@ impl Store {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         connection.execute_batch(
             "PRAGMA fullfsync = ON; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
+             PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 2000; PRAGMA cache_size = -512;
+             PRAGMA temp_store = MEMORY;",
         )?;
         if format < migrations.len() {
             let copy = path.with_file_name(format!("format-{format}.backup.db"));

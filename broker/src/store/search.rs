@@ -9,9 +9,14 @@ use crate::error::Result;
 /// Text indexed in one transaction, so that other calls wait only milliseconds.
 const BYTES_AT_ONCE: usize = 256 * 1024;
 
-/// The text as a query that means only itself. None if it is too short for a trigram.
+/// Not for a text that is too short for a trigram.
+pub fn uses_index(text: &str) -> bool {
+    text.chars().count() >= 3 && !text.contains('\0')
+}
+
+/// The text as a query that means only itself.
 pub fn phrase(text: &str) -> Option<String> {
-    (text.chars().count() >= 3 && !text.contains('\0')).then(|| format!("\"{}\"", text.replace('"', "\"\"")))
+    uses_index(text).then(|| format!("\"{}\"", text.replace('"', "\"\"")))
 }
 
 impl Store {

@@ -60,10 +60,8 @@ fn common(home: &Home, generation: &Generation, start: &ClaudeStart, terminal: b
         owner_settings: &account::settings()?,
         terminal,
     };
-    let shim = THIS_PROGRAM.with_file_name("crewline-mcp");
-    let servers = &bot.settings.mcp_servers;
-    let servers =
-        if shim.exists() { mcp_config(&shim, &[], servers) } else { mcp_config(&THIS_PROGRAM, &["mcp"], servers) };
+    let (shim, shim_arguments) = crewline_shared::shim_command(&THIS_PROGRAM);
+    let servers = mcp_config(&shim, shim_arguments, &bot.settings.mcp_servers);
     let prompt = rules(&start.handle, &start.crew, &bot.role, bot.settings.instructions.as_deref());
     // With `=`, a flag that takes a list cannot swallow the arguments that the owner adds.
     let mut arguments = vec![
