@@ -32,6 +32,17 @@ pub fn database(home: &Home, outcome: Result<()>) -> Finding {
     finding("database", sound, "Put a backup in its place with `crewline restore FILE`; the damaged file is kept.")
 }
 
+pub fn damaged_specs(name: &str) -> Finding {
+    let fix =
+        "Restore an older backup. Or make a new one and restore that: it keeps all else, and the specs start empty.";
+    Finding {
+        check: "specs".into(),
+        ok: false,
+        detail: format!("the specs of {name} are damaged"),
+        fix: Some(fix.into()),
+    }
+}
+
 pub async fn bots(home: &Home, bots: &[(BotView, Bot)]) -> Vec<Finding> {
     let mut findings = claude_code().await;
     // A crew of other engines works without Claude Code.

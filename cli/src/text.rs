@@ -2,20 +2,27 @@
 
 use std::fmt::Write;
 
+use crewline_shared::text::is_invisible;
+
 /// Control characters, and the marks that break a line or override its direction.
 fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Keeps line breaks and tabs, and spells out every other control.
+/// Keeps line breaks and tabs. Spells out every other control, and whatever a bot would read but the owner not see.
 pub fn visible(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
+    let (mut shown, mut before) = (String::with_capacity(text.len()), ' ');
     for c in text.replace("\r\n", "\n").chars() {
-        if is_unsafe(c) && !matches!(c, '\n' | '\t') {
+        // Emoji and several scripts need these, one at a time.
+        let joins = matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}')
+            && !before.is_ascii()
+            && (!is_invisible(before) || (before, c) == ('\u{fe0f}', '\u{200d}'));
+        if (is_unsafe(c) && !matches!(c, '\n' | '\t')) || (is_invisible(c) && !joins) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);
         }
+        before = c;
     }
     shown
 }

@@ -37,7 +37,8 @@ fn a_database_of_each_format_opens_whole() {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
         let read = |name| fs::read(folder.join(name)).expect("each format has a fixture: run tests/fixtures/make.sh");
         let fx = Fixture::new();
-        write_file(&fx.database(), read("crewline.db"));
+        write_file(&fx.path("old.db"), read("crewline.db"));
+        fx.ok(&["restore", fx.path("old.db").to_str().unwrap()]);
         fx.start_broker();
         let advice = "a released migration never changes; for one that is not released, run tests/fixtures/make.sh";
         assert!(schema(&fx) == schema(&fresh), "format {format} migrates to another schema: {advice}");

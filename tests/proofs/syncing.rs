@@ -94,3 +94,20 @@ fn a_call_repeated_after_a_crash_is_not_acknowledged_before_a_sync() {
     assert!(accepted(&fx.raw_socket().exchange(&frame)));
     assert!(calls_before_reply(&trace_of(&fx, broker), &frame).into_iter().any(syncs_the_log));
 }
+
+#[test]
+fn a_proposals_objects_are_synced_before_the_database_names_them() {
+    let (fx, [lead, _]) = two_bots_and_no_broker();
+    fx.ok(&["crew", "set", CREW, "--specs"]);
+    fx.stop_broker();
+    let broker = serve_under(&fx, &mut strace(&fx, None));
+    let frame =
+        RawSocket::tool_frame(&lead, "spec_propose", json!({"path": "a.md", "content": "x", "summary": "Mine."}));
+    assert!(accepted(&fx.raw_socket().exchange(&frame)));
+    let trace = trace_of(&fx, broker);
+    assert_synced_before_reply(&trace, &frame, "Mine.");
+    let calls = calls_before_reply(&trace, &frame);
+    let named = calls.iter().position(|call| call.contains(".db-wal>") && call.contains("Mine.")).unwrap();
+    let synced = calls[..named].iter().filter(|call| call.contains("sync(") && call.contains("/objects/tmp_object"));
+    assert!(synced.count() >= 3, "the text, its tree and its commit");
+}

@@ -9,6 +9,7 @@ kills() {
 
 histories() {
   PROPTEST_CASES=${PROPTEST_CASES:-2000} cargo test --workspace --lib proofs::
+  SPEC_HISTORIES=${SPEC_HISTORIES:-100} cargo test --workspace --test specs never_unapproved
 }
 
 limits() {

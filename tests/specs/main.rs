@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod merging;
 mod never_unapproved;
 mod reading;
 mod review;
@@ -24,7 +25,9 @@ fn crew_with_specs(fx: Fixture) -> Fixture {
 fn import(fx: &Fixture, files: &[(&str, &str)]) -> String {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(path, text)| write_file(&folder.path().join(path), text));
-    text_of(&fx.json(&["spec", "import", folder.path().to_str().unwrap(), "--crew", support::CREW])["commit"])
+    text_of(
+        &fx.json(&["spec", "import", folder.path().to_str().unwrap(), "--crew", support::CREW, "--force"])["commit"],
+    )
 }
 
 fn read(bot: &mut Shim, path: &str) -> String {

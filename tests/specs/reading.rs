@@ -29,6 +29,8 @@ fn a_bot_lists_reads_and_searches_what_is_approved() {
     assert_omits(&search(json!({"query": "logs", "paths": "api/"})), &["\nlogs.md"]);
     assert_omits(&search(json!({"query": "logs", "paths": []})), &[".md"]);
     assert_says(&search(json!({"query": "tokens OR .* NEAR"})), &["0 approved specs"]);
+    assert_says(&search(json!({"query": "tokens", "paths": ["."]})), &["api/auth.md"]);
+    assert_says(&bot.refused("spec_search", json!({"query": "tokens", "paths": ["apy"]})), &["\"apy\""]);
     assert_says(&bot.refused("spec_read", json!({"path": "auth.md"})), &["\"auth.md\"", "api/auth.md"]);
 }
 
@@ -139,6 +141,12 @@ fn files_as_people_save_them_go_in_and_come_out_clean() {
     assert_eq!(files_under(&out), [(out.join("a b/Café.md"), "# Café\n\nText\n".to_owned())]);
     assert_says(&fx.fails(&["spec", "export", out.to_str().unwrap()]), &["not empty"]);
 
+    let names = ["What’s new?.md", "[draft] 100% – v2.md", "🚀 仕様（案）.md"];
+    import(&fx, &names.map(|name| (name, "Cafe\u{301}")));
+    for name in names {
+        assert_says(&fx.ok(&["spec", "search", "CAFÉ", "--under", name]), &[name]);
+        fx.ok(&["spec", "remove", name]);
+    }
     fx.ok(&["spec", "remove", "a b/Café.md"]);
     assert_eq!(fx.json(&["spec", "list"])["documents"], json!([]));
     assert_says(&fx.ok(&["spec", "read", "a b/Café.md", "--rev", &commit]), &["Text"]);

@@ -90,3 +90,30 @@ fn a_backup_holds_the_specs_their_history_and_open_proposals() {
     fx.ok(&["restore", kept.join("crewline.db").to_str().unwrap()]);
     assert_eq!(fx.ok(&["spec", "read", "logs.md"]), "After it.\n");
 }
+
+#[test]
+fn a_damaged_repository_is_named_and_does_not_cost_the_mail_its_backup() {
+    let fx = crew_with_specs(Fixture::new());
+    propose(&mut fx.join("bot"), "a.md", "Lost.\n", None);
+    fx.ok(&["send", "@bot", "Kept."]);
+    fs::remove_dir_all(repository(&fx).join("objects")).unwrap();
+    assert_says(&fx.run(&["doctor"]).stdout, &["specs/1.git", "damaged"]);
+    let backup = fx.path("backup.db").to_str().unwrap().to_owned();
+    assert_says(&fx.fails(&["backup", &backup]), &["lacks", "specs/1.git"]);
+    fx.ok(&["restore", &backup]);
+    assert_says(&fx.ok(&["log"]), &["Kept."]);
+    assert!(fx.inbox().is_empty());
+    import(&fx, &[("a.md", "Anew.\n")]);
+}
+
+#[test]
+fn a_new_database_leaves_an_old_ones_repository_whole() {
+    let fx = crew_with_specs(Fixture::new());
+    let head = git(&fx, &["rev-parse", "main"]);
+    fx.stop_broker();
+    fs::remove_file(fx.private().join("crewline.db")).unwrap();
+    let fx = crew_with_specs(fx);
+    let mut folders = fs::read_dir(fx.private().join("specs")).unwrap().map(|entry| entry.unwrap().path());
+    let old = folders.find(|path| path.to_string_lossy().contains("before-")).unwrap();
+    assert_eq!(fs::read_to_string(old.join("refs/heads/main")).unwrap().trim(), head);
+}

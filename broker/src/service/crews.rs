@@ -21,6 +21,7 @@ impl Service {
                     let view = work.crew_view(&crew)?;
                     bots = work.db.bots(Filter::Only(crew.id))?;
                     bots.iter().try_for_each(|bot| work.remove_bot(bot))?;
+                    work.reject_open_proposals(&crew)?;
                     work.db.remove_crew(crew.id).map(|()| view)
                 })?;
                 Ok((view, bots))
@@ -57,6 +58,7 @@ impl Work<'_> {
         }
         if let Some(specs) = change.specs.filter(|&specs| specs != crew.specs) {
             crew.specs = specs;
+            self.reject_open_proposals(&crew)?;
             // Claude Code lists its tools once, so a running bot starts again.
             for bot in self.db.bots(Filter::Only(crew.id))? {
                 if bot.engine == Some(Engine::Claude) && !bot.in_terminal {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crewline_shared::protocol::{Finding, Pruned};
+use crewline_shared::protocol::{BackedUp, Finding, Pruned};
 use crewline_shared::time::Time;
 
 use super::Service;
@@ -13,7 +13,7 @@ use crate::model::Filter;
 use crate::{checkup, store};
 
 impl Service {
-    pub(super) async fn back_up(&self, _: Owner, to: PathBuf) -> Result<u64> {
+    pub(super) async fn back_up(&self, _: Owner, to: PathBuf) -> Result<BackedUp> {
         if !to.is_absolute() || to.exists() {
             refuse!("{} exists already, or is not an absolute path. A backup never replaces a file.", to.display());
         }
@@ -28,6 +28,14 @@ impl Service {
     pub(super) async fn checkup(&self, _: Owner) -> Result<Vec<Finding>> {
         let database = self.home().database();
         let mut findings = vec![checkup::database(self.home(), off_thread(move || store::check(&database)).await)];
+        let database = self.home().database();
+        findings.extend(
+            off_thread(move || store::damaged_specs(&database))
+                .await
+                .iter()
+                .flatten()
+                .map(|name| checkup::damaged_specs(name)),
+        );
         let bots = self.unsynced(|work| {
             let bots = work.db.bots(Filter::Everything)?;
             bots.iter().map(|bot| Ok((work.bot_view(bot)?, work.db.bot(bot.id)?))).collect::<Result<Vec<_>>>()

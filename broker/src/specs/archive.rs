@@ -32,5 +32,6 @@ pub fn unpack(folder: &Path, crew: CrewId, pack: &[u8]) -> Result<()> {
     let objects = repository.0.odb()?;
     let mut writer = objects.packwriter()?;
     writer.write_all(pack)?;
-    Ok(writer.commit().map(drop)?)
+    writer.commit()?;
+    Ok(repository::sync_tree(&repository::path(folder, crew))?)
 }

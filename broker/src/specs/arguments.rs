@@ -22,6 +22,8 @@ pub struct Draft {
     pub content: String,
     pub summary: String,
     pub revises: Option<ProposalId>,
+    /// The approved commit that the text was made from.
+    pub base: Option<String>,
 }
 
 impl SpecAction {
@@ -43,6 +45,7 @@ pub fn read(mut given: Given) -> Result<SpecAction> {
             path: given.text("path")?,
             content: given.text("content")?,
             summary: given.text("summary")?,
+            base: given.optional("base"),
             revises: given.optional("proposal").map(proposal).transpose()?,
         }),
         Tool::SpecComment => {

@@ -20,26 +20,35 @@ pub fn is_markdown(name: &str) -> bool {
 /// The path as it is stored.
 pub fn check_path(path: &str) -> Result<String> {
     let plain: String = path.trim().trim_start_matches("./").chars().take(2 * PATH_BYTES).nfc().collect();
-    let allowed = |c: char| {
-        c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c) || " -_.,+()&'!@#=".contains(c)
-    };
-    // A name that starts with a dot covers `..` and `.git` in any spelling.
+    if let Some(c) = plain.chars().find(|&c| "\\:*<>\"|·".contains(c) || (c != ' ' && is_unseen(c))) {
+        refuse!("{} is not a spec's path, because it holds {c:?}. Leave that out.", quoted(path));
+    }
+    // A name that starts with a dot covers `..` and `.git` in any spelling but its short one.
     let proper = |part: &str| {
-        !part.is_empty() && !part.starts_with(['.', ' ']) && !part.ends_with(['.', ' ']) && part.chars().all(allowed)
+        !part.is_empty()
+            && !part.starts_with(['.', ' '])
+            && !part.ends_with(['.', ' '])
+            && !part.eq_ignore_ascii_case("git~1")
     };
     let (folders, name) = plain.rsplit_once('/').unwrap_or(("", &plain));
-    if plain.len() > PATH_BYTES
-        || !plain.split('/').all(proper)
-        || !is_markdown(name)
-        || folders.split('/').any(is_markdown)
-    {
+    let shaped = plain.split('/').all(proper) && is_markdown(name) && !folders.split('/').any(is_markdown);
+    if plain.len() > PATH_BYTES || !shaped || defang(&plain) != plain {
         refuse!(
-            "{} is not a spec's path. Write a relative one such as api/auth.md: at most {PATH_BYTES} bytes of letters, \
-             digits and plain punctuation, ending in .md, with no part that starts with a dot.",
+            "{} is not a spec's path. Write a relative one such as api/auth.md: at most {PATH_BYTES} bytes, \
+             ending in .md, with no part that starts with a dot.",
             quoted(path)
         );
     }
     Ok(plain)
+}
+
+fn is_unseen(c: char) -> bool {
+    c.is_control() || c.is_whitespace() || (c != '\u{fe0f}' && crewline_shared::text::is_invisible(c))
+}
+
+/// As text is searched: composed, and in small letters.
+pub fn folded(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfc().collect::<String>().to_lowercase() }
 }
 
 /// The text as it is stored: with no byte-order mark, and with the line ends that merging needs.
@@ -82,12 +91,16 @@ pub fn check_set<'a>(documents: impl Iterator<Item = (&'a str, usize)>) -> Resul
 pub fn patterns(patterns: &[String]) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        let plain = pattern.trim().trim_start_matches("./").trim_end_matches('/');
-        if plain.is_empty() || plain.starts_with('/') {
-            refuse!("The pattern {} would match nothing. Write one such as notes/** or todo.md.", quoted(pattern));
+        let plain: String = pattern.trim().trim_start_matches("./").trim_matches('/').nfc().collect();
+        if pattern.trim().is_empty() {
+            refuse!("An empty pattern would match nothing. Write one such as notes/** or todo.md.");
         }
-        let below = (!plain.contains(['*', '?', '[', '{'])).then(|| format!("{plain}/**"));
-        for form in below.iter().map(String::as_str).chain([plain]) {
+        let literal = globset::escape(&plain);
+        let forms = match &*plain {
+            "" | "." => vec!["**".into()],
+            _ => vec![format!("{literal}/**"), literal, plain],
+        };
+        for form in &forms {
             match GlobBuilder::new(form).literal_separator(true).build() {
                 Ok(glob) => set.add(glob),
                 Err(error) => refuse!("The pattern {} cannot be read: {}.", quoted(pattern), error.kind()),

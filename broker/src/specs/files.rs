@@ -36,7 +36,12 @@ pub fn import(dir: &Path, repository: &Repository) -> Result<Imported> {
             );
         } else if markdown && entry.file_type().is_file() {
             let size = entry.metadata().map_err(|error| unreadable(&error))?.len();
-            paths.push((documents::check_path(&relative)?, (size as usize).min(limits::BODY_BYTES), entry.into_path()));
+            paths.push((
+                documents::check_path(&relative)
+                    .map_err(|why| Error::Refused(format!("Nothing was imported. {why}")))?,
+                (size as usize).min(limits::BODY_BYTES),
+                entry.into_path(),
+            ));
         } else {
             skipped += usize::from(!entry.file_type().is_dir());
         }

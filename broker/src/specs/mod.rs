@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use git2::Oid;
-pub use repository::{Merged, Repository, diff, merge};
+pub use repository::{Merged, Repository, diff, distance, has_conflict_marks, merge};
 pub use snapshot::{Document, Snapshot};
 
 use crate::error::Result;

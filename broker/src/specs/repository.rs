@@ -1,5 +1,6 @@
 //! One crew's bare git repository. Every error here is a fault: what the database names must exist.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crewline_shared::time::Time;
@@ -10,6 +11,12 @@ use crate::error::{Error, Result};
 use crate::model::CrewId;
 
 const HEAD: &str = "refs/heads/main";
+/// The only way to have libgit2 sync. Apart from `config`, where git itself would warn of it.
+const SYNC_CONFIG: &str = "crewline.config";
+
+pub fn sync_tree(folder: &Path) -> std::io::Result<()> {
+    walkdir::WalkDir::new(folder).into_iter().try_for_each(|entry| File::open(entry?.path())?.sync_all())
+}
 
 pub fn path(folder: &Path, crew: CrewId) -> PathBuf {
     folder.join(format!("{}.git", crew.0))
@@ -19,18 +26,24 @@ pub struct Repository(pub(super) git2::Repository);
 
 impl Repository {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self(git2::Repository::open_bare(path)?))
+        let repository = git2::Repository::open_bare(path)?;
+        repository.config()?.add_file(&path.join(SYNC_CONFIG), git2::ConfigLevel::App, true)?;
+        Ok(Self(repository))
     }
 
-    /// Opens one that is there already.
+    /// For a crew with no history. A repository there that has some is another database's, and is moved aside.
     pub fn create(path: &Path) -> Result<Self> {
+        if git2::Repository::open_bare(path).and_then(|old| Ok(old.references()?.next().is_some())).unwrap_or(false) {
+            std::fs::rename(path, path.with_extension(format!("before-{}.git", Time::now().0)))?;
+        }
         let mut options = RepositoryInitOptions::new();
         let repository =
             git2::Repository::init_opts(path, options.bare(true).external_template(false).initial_head(HEAD)?)?;
-        let mut config = repository.config()?;
-        config.set_bool("core.fsyncObjectFiles", true)?;
         // Some objects are named only by the database.
-        config.set_str("gc.pruneExpire", "never")?;
+        repository.config()?.set_str("gc.pruneExpire", "never")?;
+        std::fs::write(path.join(SYNC_CONFIG), "[core]\nfsyncObjectFiles = true\n")?;
+        sync_tree(path)?;
+        path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all())?;
         Self::open(path)
     }
 
@@ -157,4 +170,14 @@ pub fn diff(path: &str, old: &str, new: &str) -> Result<String> {
     let path = Some(Path::new(path));
     Ok(String::from_utf8_lossy(&Patch::from_buffers(old.as_bytes(), path, new.as_bytes(), path, None)?.to_buf()?)
         .into_owned())
+}
+
+/// How many lines differ.
+pub fn distance(old: &str, new: &str) -> Result<usize> {
+    let (_, added, removed) = Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, None)?.line_stats()?;
+    Ok(added + removed)
+}
+
+pub fn has_conflict_marks(text: &str) -> bool {
+    text.lines().any(|line| matches!(line, "<<<<<<< approved" | ">>>>>>> yours"))
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use crewline_shared::protocol::SpecEntry;
 use git2::Oid;
+use globset::GlobSet;
 use memchr::memmem::Finder;
 
+use super::documents::folded;
 use super::{Repository, links};
 use crate::error::Result;
 use crate::model::Filter;
@@ -58,11 +60,11 @@ impl Snapshot {
     }
 
     /// The documents that hold every word, which are in small letters. Those with most in their path or title come first.
-    pub fn search(&self, words: &[String], scope: &Filter<Vec<String>>) -> Vec<(&str, &Document)> {
+    pub fn search(&self, words: &[String], scope: &Filter<GlobSet>) -> Vec<(&str, &Document)> {
         let finders: Vec<Finder> = words.iter().map(Finder::new).collect();
         let in_scope = |path: &str| match scope {
             Filter::Everything => true,
-            Filter::Only(places) => places.iter().any(|place| std::path::Path::new(path).starts_with(place)),
+            Filter::Only(places) => places.is_match(path),
         };
         let mut found = Vec::new();
         for (path, document) in self.documents.iter().filter(|(path, _)| in_scope(path)) {
@@ -79,8 +81,8 @@ impl Snapshot {
 impl Document {
     fn new(path: &str, blob: Oid, text: &str) -> Self {
         let (title, links) = links::outline(path, text);
-        let heading = format!("{path} {title}\n").to_lowercase();
-        let searchable = format!("{heading}{}", text.to_lowercase()).into();
+        let heading = folded(&format!("{path} {title}\n"));
+        let searchable = format!("{heading}{}", folded(text)).into();
         Self { blob, title, bytes: text.len(), links, searchable, heading_bytes: heading.len() }
     }
 }

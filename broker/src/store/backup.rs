@@ -4,12 +4,13 @@ use std::fs::File;
 use std::path::Path;
 
 use crewline_shared::home::SPECS_FOLDER;
+use crewline_shared::protocol::BackedUp;
 use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
 
 use super::columns::plain;
 use super::open::{check_present, readable_format};
-use super::spec_packs::{pack_specs, unpack_specs};
+use super::spec_packs::{self, pack_specs, unpack_specs};
 use crate::error::{Error, Result};
 
 fn read(path: &Path) -> Result<Connection> {
@@ -17,12 +18,12 @@ fn read(path: &Path) -> Result<Connection> {
     Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
 }
 
-/// Writes a consistent copy, private to the owner, whole or not at all. Returns its size.
-pub fn back_up(database: &Path, to: &Path) -> Result<u64> {
+/// Writes a consistent copy, private to the owner, whole or not at all.
+pub fn back_up(database: &Path, to: &Path) -> Result<BackedUp> {
     let copy = NamedTempFile::new_in(to.parent().unwrap_or(to))?;
     read(database)?.execute("VACUUM INTO ?", [copy.path().to_string_lossy()])?;
-    pack_specs(copy.path(), &database.with_file_name(SPECS_FOLDER))?;
-    publish(copy, to)
+    let damaged_specs = pack_specs(copy.path(), &database.with_file_name(SPECS_FOLDER))?;
+    Ok(BackedUp { bytes: publish(copy, to)?, damaged_specs })
 }
 
 /// Gives a finished file its name, on disk. Returns its size.
@@ -33,12 +34,19 @@ pub(super) fn publish(file: NamedTempFile, to: &Path) -> Result<u64> {
     Ok(size)
 }
 
-/// Reads every page.
+/// Names the repositories beside a database that lack something which it needs.
+pub fn damaged_specs(database: &Path) -> Result<Vec<String>> {
+    spec_packs::damaged_specs(&read(database)?, &database.with_file_name(SPECS_FOLDER))
+}
+
+/// Reads every page, and any specs that it carries.
 pub fn check(database: &Path) -> Result<()> {
     let connection = read(database)?;
     readable_format(&connection)?;
     match connection.query_row("PRAGMA integrity_check(1)", [], plain::<String>)? {
-        verdict if verdict == "ok" => Ok(()),
+        verdict if verdict == "ok" => spec_packs::unpack(&connection, tempfile::tempdir()?.path())
+            .map(drop)
+            .map_err(|error| Error::Fault(format!("the specs in it are damaged ({error})"))),
         verdict => Err(Error::Fault(format!("it is damaged: {}", verdict.replace('\n', " ")))),
     }
 }

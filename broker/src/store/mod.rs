@@ -25,7 +25,7 @@ mod tasks;
 use std::cell::Cell;
 
 pub use approvals::{Approval, ApprovalState};
-pub use backup::{back_up, check, restore};
+pub use backup::{back_up, check, damaged_specs, restore};
 pub use deliveries::{Handed, Handover};
 pub use messages::NewMessage;
 pub use routines::Scheduled;

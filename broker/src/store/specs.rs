@@ -28,6 +28,8 @@ pub struct Proposal {
     pub seen: Option<Oid>,
     pub message: MessageId,
     pub created: Time,
+    /// It replaces a document that its author had not read to the end.
+    pub blind: bool,
 }
 
 pub struct Thread {
@@ -54,6 +56,7 @@ fn proposal(row: &Row) -> Read<Proposal> {
         seen: next.typed()?,
         message: next.typed()?,
         created: next.typed()?,
+        blind: next.plain()?,
     })
 }
 
@@ -98,14 +101,30 @@ impl Store {
             .map(drop)
     }
 
-    /// `Some(None)`: it last knew that there was no such document.
-    pub fn last_known(&self, member: MemberId, path: &str) -> Result<Option<Option<Oid>>> {
-        self.first("SELECT blob FROM spec_reads WHERE member = ? AND path = ?", (member.0, path), typed)
+    /// The latest first. `None` stands for no such document.
+    pub fn known_versions(&self, member: MemberId, path: &str) -> Result<Vec<Option<Oid>>> {
+        self.all(
+            "SELECT blob FROM spec_reads WHERE member = ? AND path = ? ORDER BY place DESC",
+            (member.0, path),
+            typed,
+        )
     }
 
-    pub fn set_last_known(&self, member: MemberId, path: &str, blob: Option<Oid>) -> Result<()> {
-        let sql = "INSERT INTO spec_reads VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET blob = ?3 WHERE blob IS NOT ?3";
-        self.run(sql, (member.0, path, blob.map(|blob| blob.to_string()))).map(drop)
+    /// Keeps the last few. Once a member has seen a text, it no longer believes that there is none.
+    pub fn add_known_version(&self, member: MemberId, path: &str, blob: Option<Oid>) -> Result<()> {
+        if self.known_versions(member, path)?.first() == Some(&blob) {
+            return Ok(());
+        }
+        let row = (member.0, path, blob.map(|blob| blob.to_string()));
+        let sql =
+            "DELETE FROM spec_reads WHERE member = ?1 AND path = ?2 AND (blob IS ?3 OR blob IS NULL OR place NOT IN
+                   (SELECT place FROM spec_reads WHERE member = ?1 AND path = ?2 ORDER BY place DESC LIMIT 7))";
+        self.run(sql, row.clone())?;
+        self.run("INSERT INTO spec_reads (member, path, blob) VALUES (?, ?, ?)", row).map(drop)
+    }
+
+    pub fn forget_known_versions(&self, member: MemberId, path: &str) -> Result<()> {
+        self.run("DELETE FROM spec_reads WHERE member = ? AND path = ?", (member.0, path)).map(drop)
     }
 
     pub fn proposal(&self, crew: Filter<CrewId>, id: ProposalId) -> Result<Option<Proposal>> {
@@ -124,12 +143,38 @@ impl Store {
     }
 
     pub fn save_proposal(&self, proposal: &Proposal) -> Result<()> {
-        let Proposal { id, crew, author, path, summary, status, revision, tip, authored, seen, message, created } =
-            proposal;
+        let Proposal {
+            id,
+            crew,
+            author,
+            path,
+            summary,
+            status,
+            revision,
+            tip,
+            authored,
+            seen,
+            message,
+            created,
+            blind,
+        } = proposal;
         let (tip, authored, seen) = (tip.to_string(), authored.to_string(), seen.map(|seen| seen.to_string()));
-        let row =
-            (id.0, crew.0, author.0, path, summary, word(*status), revision, tip, authored, seen, message.0, created.0);
-        self.run("INSERT OR REPLACE INTO spec_proposals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        let row = (
+            id.0,
+            crew.0,
+            author.0,
+            path,
+            summary,
+            word(*status),
+            revision,
+            tip,
+            authored,
+            seen,
+            message.0,
+            created.0,
+            blind,
+        );
+        self.run("INSERT OR REPLACE INTO spec_proposals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 
     pub fn thread(&self, id: ThreadId) -> Result<Option<Thread>> {

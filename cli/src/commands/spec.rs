@@ -47,6 +47,9 @@ pub enum Command {
     Import {
         /// The folder
         dir: PathBuf,
+        /// Replace approved changes that the files lack, instead of merging with them
+        #[arg(long)]
+        force: bool,
     },
     /// Write the approved specs to a new folder
     #[command(after_help = "Example:\n  crewline spec export /tmp/specs")]
@@ -176,7 +179,9 @@ impl Command {
             }
             Self::Search { query, under } => options
                 .show(&ask(context, SpecRequest::Search { query: query.join(" "), paths: under }).await?, show_hits),
-            Self::Import { dir } => moved("Imported", SpecRequest::Import(input::absolute(&dir)?)).await,
+            Self::Import { dir, force } => {
+                moved("Imported", SpecRequest::Import { dir: input::absolute(&dir)?, force }).await
+            }
             Self::Export { dir } => moved("Exported", SpecRequest::Export(input::absolute(&dir)?)).await,
             Self::Remove { path } => moved("Removed", SpecRequest::Remove(path)).await,
             Self::Proposals { all } => {
@@ -214,6 +219,7 @@ impl Command {
 fn show_moved(verb: &str, moved: &SpecsMoved) -> Screen {
     let commit = moved.commit.as_ref().map_or(String::new(), |commit| format!(" The specs are at commit {commit}."));
     let screen = output::line(format!("{verb} {}.{commit}", text::count(moved.documents, "spec")));
+    let screen = moved.replaced.iter().fold(screen, |screen, path| screen.line(format!("  changed {path}")));
     match moved.skipped {
         0 => screen,
         skipped => screen.hint(format!("Left out {}: not Markdown.", text::count(skipped, "file"))),

@@ -206,7 +206,7 @@ pub enum OwnerRequest {
     },
     /// A list of `Finding`: the database, Claude Code and each bot, as the broker sees them.
     Checkup,
-    /// The size of the copy in bytes. The path is absolute, and nothing may be there yet.
+    /// `BackedUp`. The path is absolute, and nothing may be there yet.
     Backup(PathBuf),
     /// `Pruned`: settled history from before this time.
     Prune {

@@ -17,8 +17,8 @@ pub enum SpecRequest {
     Read { path: String, rev: Option<String> },
     /// `SpecHits`. With no `paths` it covers everything; an empty list covers nothing.
     Search { query: String, paths: Option<Vec<String>> },
-    /// `SpecsMoved`.
-    Import(PathBuf),
+    /// `SpecsMoved`. `force` replaces approved changes that the files lack.
+    Import { dir: PathBuf, force: bool },
     /// `SpecsMoved`.
     Export(PathBuf),
     /// `SpecsMoved`.
@@ -105,6 +105,8 @@ pub struct SpecsMoved {
     pub documents: usize,
     /// Files that are not Markdown.
     pub skipped: usize,
+    /// The documents that were there already, and have changed.
+    pub replaced: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -287,3 +287,10 @@ pub struct Pruned {
     /// How much smaller the database became; 0 in a dry run.
     pub freed_bytes: u64,
 }
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BackedUp {
+    pub bytes: u64,
+    /// The repositories that could not be read, and so are not in the copy.
+    pub damaged_specs: Vec<String>,
+}

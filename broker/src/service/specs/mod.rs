@@ -1,5 +1,7 @@
 //! Crew specs: reading what is approved, proposing, and review.
 
+mod bases;
+mod importing;
 mod owner;
 mod proposing;
 mod reading;
@@ -53,7 +55,7 @@ impl Work<'_> {
 
     /// For after a commit of the database, and at each start. Nothing is ever read through a ref.
     pub fn mirror_refs(&self, crew: CrewId) -> Result<()> {
-        if !self.library.path(crew).exists() {
+        if !self.db.has_spec_history(crew)? {
             return Ok(());
         }
         let (head, open) = (self.db.spec_head(crew)?, self.db.proposals(crew, false)?);

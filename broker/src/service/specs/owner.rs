@@ -1,22 +1,15 @@
 //! The owner's requests about specs.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use crewline_shared::ids::{CallId, ProposalId};
-use crewline_shared::protocol::{ProposalView, SpecRequest, SpecsMoved};
-use git2::Oid;
+use crewline_shared::protocol::{ProposalView, SpecRequest};
 use serde_json::value::RawValue;
 
-use super::{check_enabled, reading};
-use crate::error::{Result, refuse};
-use crate::model::{Crew, Filter, OWNER};
-use crate::rules::text::count;
+use super::check_enabled;
+use crate::error::Result;
+use crate::model::{Crew, Filter};
 use crate::service::auth::{Actor, Owner};
-use crate::service::data::off_thread;
 use crate::service::queue::Work;
 use crate::service::{Service, raw};
-use crate::specs::{documents, files};
 
 impl Service {
     pub(in crate::service) async fn spec_request(
@@ -44,7 +37,7 @@ impl Service {
             SpecRequest::Search { query, paths } => {
                 return self.read(move |work| work.search_specs(&crew, &query, paths)).await;
             }
-            SpecRequest::Export(dir) => return raw(self.export(crew, dir).await),
+            SpecRequest::Export(dir) => return raw(self.export(owner, crew, dir).await),
             SpecRequest::Policy(None) => return self.read(move |work| work.db.spec_policy(crew.id)).await,
             SpecRequest::Diff(proposal) => {
                 return self.read(move |work| work.show_proposal(owner, find(work, proposal)?)).await;
@@ -52,7 +45,7 @@ impl Service {
             SpecRequest::Policy(Some(patterns)) => {
                 self.change(id, move |work| work.set_policy(owner, &crew, &patterns).map(|()| patterns)).await
             }
-            SpecRequest::Import(dir) => self.import(owner, id, crew, dir).await,
+            SpecRequest::Import { dir, force } => self.import(owner, id, crew, dir, force).await,
             SpecRequest::Remove(path) => self.change(id, move |work| work.remove_spec(owner, &crew, &path)).await,
             SpecRequest::Comment { proposal, on, body } => {
                 self.change(id, move |work| work.comment(owner, &find(work, proposal)?, on, &body)).await
@@ -72,20 +65,6 @@ impl Service {
         };
         self.unsynced(move |work| work.mirror_refs(crew_id)).await.ok();
         changed
-    }
-
-    async fn import(&self, owner: Owner, id: CallId, crew: Crew, dir: PathBuf) -> Result<Box<RawValue>> {
-        let repository = self.unsynced(move |work| work.repository(crew.id)).await?;
-        let imported = off_thread(move || files::import(&dir, &repository)).await?;
-        self.change(id, move |work| work.take_in(owner, &crew, imported)).await
-    }
-
-    async fn export(&self, crew: Crew, dir: PathBuf) -> Result<SpecsMoved> {
-        let (specs, repository) =
-            self.unsynced(move |work| Ok((work.approved(&crew, None)?, work.repository(crew.id)?))).await?;
-        let moved =
-            SpecsMoved { commit: specs.commit.map(|id| id.to_string()), documents: specs.documents.len(), skipped: 0 };
-        off_thread(move || files::export(&specs, &repository, &dir)).await.map(|()| moved)
     }
 }
 
@@ -120,44 +99,5 @@ impl Work<'_> {
             }
         }
         Ok(views)
-    }
-
-    /// Documents that are not in the folder stay.
-    fn take_in(&self, owner: Owner, crew: &Crew, imported: files::Imported) -> Result<SpecsMoved> {
-        if imported.documents.is_empty() {
-            refuse!("That folder holds no Markdown (.md) file; nothing was imported.");
-        }
-        let specs = self.approved(crew, None)?;
-        let mut sizes: BTreeMap<&str, usize> =
-            specs.documents.iter().map(|(path, old)| (path.as_str(), old.bytes)).collect();
-        sizes.extend(imported.documents.iter().map(|(path, _, bytes)| (path.as_str(), *bytes)));
-        documents::check_set(sizes.into_iter())?;
-        let differs = |path: &String, blob: Oid| specs.documents.get(path).is_none_or(|old| old.blob != blob);
-        let changes = imported.documents.into_iter().filter(|(path, blob, _)| differs(path, *blob));
-        let changes: Vec<_> = changes.map(|(path, blob, _)| (path, Some(blob))).collect();
-        let moved =
-            self.owners_commit(owner, crew, &changes, &format!("Import {}", count(changes.len(), "document")))?;
-        Ok(SpecsMoved { skipped: imported.skipped, ..moved })
-    }
-
-    fn remove_spec(&self, owner: Owner, crew: &Crew, path: &str) -> Result<SpecsMoved> {
-        let path = documents::check_path(path)?;
-        reading::document(&*self.approved(crew, None)?, &path)?;
-        self.owners_commit(owner, crew, &[(path.clone(), None)], &format!("Remove {path}"))
-    }
-
-    fn owners_commit(
-        &self,
-        _: Owner,
-        crew: &Crew,
-        changes: &[(String, Option<Oid>)],
-        message: &str,
-    ) -> Result<SpecsMoved> {
-        let mut head = self.db.spec_head(crew.id)?;
-        if !changes.is_empty() {
-            let commit = self.repository(crew.id)?.commit(head, changes, OWNER, &format!("{message}\n"), self.now)?;
-            self.db.set_spec_head(crew.id, *head.insert(commit))?;
-        }
-        Ok(SpecsMoved { commit: head.map(|head| head.to_string()), documents: changes.len(), skipped: 0 })
     }
 }

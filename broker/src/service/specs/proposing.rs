@@ -4,6 +4,7 @@ use crewline_shared::ids::{MessageId, ProposalId};
 use crewline_shared::protocol::{MessageKind, ProposalStatus};
 use git2::Oid;
 
+use super::bases::rebase;
 use crate::error::{Result, refuse};
 use crate::model::{Filter, MemberId};
 use crate::rules::forgery::defang;
@@ -29,21 +30,33 @@ impl Work<'_> {
         check_body("content", &draft.content)?;
         check_body("summary", &draft.summary)?;
         let content = documents::check_text(&path, &documents::unmarked(&draft.content))?;
+        if specs::has_conflict_marks(&content) {
+            refuse!("The content still holds conflict marks; nothing was proposed. Settle each marked part first.");
+        }
         let earlier = draft.revises.map(|id| self.revisable(caller, id, &path)).transpose()?;
         let owner = self.db.owner_of(crew.id)?;
         self.admit(caller, &[&owner])?;
 
         let repository = self.repository(crew.id)?;
         let current = specs.documents.get(&path).map(|document| document.blob);
-        let known = self.db.last_known(me.id, &path)?.unwrap_or(current);
-        let approved = repository.text_or_empty(current)?;
-        let text = match specs::merge(&repository.text_or_empty(known)?, &approved, &content)? {
-            Merged::Clean(text) if text == approved => {
-                refuse!("The approved {path} already says this; nothing was proposed.")
+        let known = match &draft.base {
+            Some(rev) => Some(self.approved(crew, Some(rev))?.documents.get(&path).map(|document| document.blob)),
+            None => self.likeliest_base(&repository, me.id, &path, &content)?,
+        };
+        let (base, blind) = (known.unwrap_or(current), known.is_none() && current.is_some());
+        let head = specs.commit.map(|commit| commit.to_string()).unwrap_or_default();
+        let insist = format!("If you mean to undo what was approved since, give base {head}.");
+        let text = match rebase(&repository, base, current, &content)? {
+            Merged::Clean(text) if text == repository.text_or_empty(current)? => {
+                let insist = if base == current { "" } else { &insist };
+                refuse!("This changes nothing in the approved {path}, so nothing was proposed. {insist}")
             }
             Merged::Clean(text) => text,
             Merged::Conflict(marked) => {
-                refuse!("Nothing was proposed: {}", defang(&self.conflict_for_author(me.id, &path, current, &marked)?))
+                refuse!(
+                    "Nothing was proposed. {insist}\n{}",
+                    defang(&self.conflict_for_author(me.id, &path, current, &marked)?)
+                )
             }
         };
         check_fit(&specs, &path, &text)?;
@@ -77,18 +90,23 @@ impl Work<'_> {
             authored,
             seen: earlier.as_ref().and_then(|earlier| earlier.seen),
             message: MessageId(0),
+            blind,
             created: earlier.as_ref().map_or(self.now, |earlier| earlier.created),
         };
         if let Some(earlier) = earlier {
             self.clear_from_inbox(&earlier)?;
         }
-        let body = &format!("{id} (revision {revision}) of {}: {}", proposal.path, proposal.summary);
+        let unread = if blind { " Its author had not read the text that it replaces." } else { "" };
+        let body = &format!("{id} (revision {revision}) of {}: {}{unread}", proposal.path, proposal.summary);
         let news = NewMessage { crew: crew.id, sender: Some(me.id), kind: MessageKind::Proposal, task: None, body };
         proposal.message = self.post(&news, &[&owner])?;
         self.db.save_proposal(&proposal)?;
-        self.db.set_last_known(me.id, &proposal.path, known)?;
+        if current.is_none() {
+            self.db.add_known_version(me.id, &proposal.path, None)?;
+        }
 
-        let merged = if text == content { "" } else { " It was merged with changes approved since you read it." };
+        let merged =
+            if text == content { String::new() } else { format!(" It was merged with later changes. {insist}") };
         Ok(match self.merge_by_policy(crew, &mut proposal, false)? {
             true => {
                 format!("{id} is approved: the owner lets changes to {} merge by themselves.{merged}", proposal.path)
@@ -127,7 +145,7 @@ impl Work<'_> {
     ) -> Result<String> {
         let intro = format!("{path} has changed, and your text conflicts with the change.");
         if defang(marked).len() < RESULT_BYTES - 1000 || current.is_none() {
-            self.db.set_last_known(author, path, current)?;
+            self.db.add_known_version(author, path, current)?;
             let marked = &marked[..marked.floor_char_boundary(RESULT_BYTES - 1000)];
             return Ok(format!("{intro} Settle each marked part of this, and propose the whole text again:\n{marked}"));
         }

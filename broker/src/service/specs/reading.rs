@@ -50,15 +50,18 @@ impl Work<'_> {
 
     pub(super) fn search_specs(&self, crew: &Crew, query: &str, paths: Option<Vec<String>>) -> Result<SpecHits> {
         let specs = self.approved(crew, None)?;
-        let words = query.split_whitespace().map(|word| word.trim_matches('"').to_lowercase());
+        let words = query.split_whitespace().map(|word| documents::folded(word.trim_matches('"')));
         let words: Vec<String> = words.filter(|word| !word.is_empty()).take(QUERY_WORDS + 1).collect();
         if !(1..=QUERY_WORDS).contains(&words.len()) {
             refuse!("A query is 1 to {QUERY_WORDS} words, all of which a spec must hold.");
         }
-        let place =
-            |path: String| Some(path.trim().trim_start_matches("./").to_owned()).filter(|path| !path.is_empty());
-        let scope =
-            paths.map_or(Filter::Everything, |paths| Filter::Only(paths.into_iter().filter_map(place).collect()));
+        let scope = paths.as_deref().map(documents::patterns).transpose()?;
+        if let (Some(scope), Some([first, ..])) = (&scope, paths.as_deref())
+            && !specs.documents.keys().any(|path| scope.is_match(path))
+        {
+            refuse!("No approved spec is under {}. List the specs to see their paths.", quoted(first));
+        }
+        let scope = scope.map_or(Filter::Everything, Filter::Only);
         let found = specs.search(&words, &scope);
         let mut hits = Vec::new();
         if !found.is_empty() {
@@ -88,7 +91,7 @@ pub fn document<'a>(specs: &'a Snapshot, path: &str) -> Result<&'a Document> {
 /// The first line with the most of the words, from shortly before the first of them.
 fn hit(path: &str, text: &str, words: &[String]) -> SpecHit {
     let places = |line: &str| {
-        let small = line.to_lowercase();
+        let small = documents::folded(line);
         words.iter().filter_map(|word| small.find(word.as_str())).collect::<Vec<_>>()
     };
     let (number, line) =

@@ -3,6 +3,7 @@
 use crewline_shared::ids::ThreadId;
 use crewline_shared::protocol::{CommentOn, MessageKind, ProposalDiff, ProposalStatus, ProposalView, ThreadView};
 
+use super::bases::rebase;
 use super::proposing::check_fit;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Crew, CrewId, Filter};
@@ -40,10 +41,12 @@ impl Work<'_> {
         self.db.save_proposal(&proposal).map(|()| shown)
     }
 
-    /// Lines are those of the revision that the owner last saw.
     pub(super) fn comment(&self, owner: Owner, proposal: &Proposal, on: CommentOn, body: &str) -> Result<ThreadView> {
         check_unsettled(proposal)?;
         check_body("comment", body)?;
+        if self.db.member(proposal.author)?.removed {
+            refuse!("The author of {} was removed, so nobody would read a comment. Approve or reject it.", proposal.id);
+        }
         let thread = match on {
             CommentOn::Thread(id) => {
                 let thread = self.db.thread(id)?.filter(|thread| thread.proposal == proposal.id);
@@ -51,6 +54,12 @@ impl Work<'_> {
             }
             on => {
                 let (repository, tip) = (self.library.open(proposal.crew)?, proposal.seen.unwrap_or(proposal.tip));
+                if tip != proposal.tip {
+                    refuse!(
+                        "{0} was revised since you saw it. Read it again with `crewline spec diff {0}`.",
+                        proposal.id
+                    );
+                }
                 let (before, after) = repository.revision(tip, &proposal.path)?;
                 let lines = anchors::choose(&on, &repository.text_or_empty(before)?, &repository.text(after)?)?;
                 let id = ThreadId(secrets::random_bits(ThreadId::BITS));
@@ -121,9 +130,19 @@ impl Work<'_> {
         self.proposal_view(&proposal)
     }
 
+    /// For a crew that is removed, or has its specs turned off.
+    pub fn reject_open_proposals(&self, crew: &Crew) -> Result<()> {
+        for mut proposal in self.db.proposals(crew.id, false)? {
+            self.set_status(&mut proposal, ProposalStatus::Rejected)?;
+            self.tell_verdict(&proposal, "This crew has no specs any more.")?;
+        }
+        Ok(())
+    }
+
     /// Returns whether it merged.
     pub(super) fn merge_by_policy(&self, crew: &Crew, proposal: &mut Proposal, tell_author: bool) -> Result<bool> {
-        let held = proposal.status != ProposalStatus::Open
+        let held = proposal.blind
+            || proposal.status != ProposalStatus::Open
             || self.db.threads(proposal.id)?.iter().any(|thread| !thread.resolved);
         if held || !documents::patterns(&self.db.spec_policy(crew.id)?)?.is_match(&proposal.path) {
             return Ok(false);
@@ -149,11 +168,14 @@ impl Work<'_> {
         let (id, path, author) = (proposal.id, proposal.path.clone(), self.db.member(proposal.author)?);
         let (base, proposed) = repository.revision(proposal.tip, &path)?;
         let current = specs.documents.get(&path).map(|document| document.blob);
-        let [base, approved] = [base, current].map(|blob| repository.text_or_empty(blob));
-        let text = match specs::merge(&base?, &approved?, &repository.text(proposed)?)? {
+        let text = match rebase(&repository, base, current, &repository.text(proposed)?)? {
             Merged::Clean(text) => text,
             Merged::Conflict(marked) => {
-                self.set_status(proposal, ProposalStatus::Conflicted)?;
+                proposal.status = ProposalStatus::Conflicted;
+                self.db.save_proposal(proposal)?;
+                if author.removed {
+                    refuse!("{id} conflicts with a later change to {path}, and its author was removed. Reject it.");
+                }
                 let conflict = self.conflict_for_author(author.id, &path, current, &marked)?;
                 self.notice(
                     &author,
@@ -171,7 +193,7 @@ impl Work<'_> {
         let change = [(path.clone(), Some(repository.add_text(&text)?))];
         self.db
             .set_spec_head(crew.id, repository.commit(specs.commit, &change, &author.handle, &message, self.now)?)?;
-        self.db.set_last_known(author.id, &path, Some(proposal.authored))?;
+        self.db.add_known_version(author.id, &path, Some(proposal.authored))?;
         self.set_status(proposal, ProposalStatus::Approved)
     }
 

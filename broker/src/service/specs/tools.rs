@@ -15,6 +15,7 @@ use crate::service::auth::Caller;
 use crate::service::queue::Work;
 use crate::service::tools::RESULT_BYTES;
 use crate::specs::arguments::SpecAction;
+use crate::specs::documents;
 
 const LINKS: usize = 15;
 /// Room for a result's own lines and its links.
@@ -54,6 +55,10 @@ impl Work<'_> {
 
     fn spec_read(&self, caller: &Caller, path: &str, rev: Option<&str>, offset: usize) -> Result<String> {
         let specs = self.approved(caller.crew(), rev)?;
+        let wanted = documents::check_path(path)?;
+        if rev.is_none() && !specs.documents.contains_key(&wanted) {
+            self.db.add_known_version(caller.member().id, &wanted, None)?;
+        }
         let SpecText { commit, entry, content } = self.read_spec(caller.crew(), &specs, path)?;
         let path = &entry.path;
         let Some(rest) = content.get(offset..) else {
@@ -61,11 +66,10 @@ impl Work<'_> {
         };
         let blob = specs.documents[path].blob;
         let current = self.approved(caller.crew(), None)?.documents.get(path).is_some_and(|head| head.blob == blob);
-        // Every part of a long document is read at the first part's commit, so that one counts.
-        if current && offset == 0 {
-            self.db.set_last_known(caller.member().id, path, Some(blob))?;
-        }
         let part = fitting(rest, RESULT_BYTES - FRAME_BYTES);
+        if part.len() == rest.len() {
+            self.db.add_known_version(caller.member().id, path, Some(blob))?;
+        }
         let closing = match offset + part.len() {
             end if end < content.len() => {
                 format!("This spec continues: call spec_read with rev {commit} and offset {end}.")

@@ -187,13 +187,9 @@ CREATE INDEX spec_commits_by_crew ON spec_commits (crew, place);
 -- Proposals to these paths merge by themselves.
 CREATE TABLE spec_policies (crew INTEGER PRIMARY KEY, patterns TEXT NOT NULL) STRICT;
 
--- The text that each bot last knew, which its next proposal is taken to start from. Null: no such document.
-CREATE TABLE spec_reads (
-    member INTEGER NOT NULL,
-    path TEXT NOT NULL,
-    blob TEXT,
-    PRIMARY KEY (member, path)
-) STRICT, WITHOUT ROWID;
+-- The last few versions of a document that a member was shown, in that order. Null: there was no such document.
+CREATE TABLE spec_reads (place INTEGER PRIMARY KEY, member INTEGER NOT NULL, path TEXT NOT NULL, blob TEXT) STRICT;
+CREATE INDEX spec_reads_by_member ON spec_reads (member, path);
 
 CREATE TABLE spec_proposals (
     id INTEGER PRIMARY KEY,
@@ -209,7 +205,9 @@ CREATE TABLE spec_proposals (
     seen TEXT,
     -- Shows it in the owner's inbox.
     message INTEGER NOT NULL,
-    created INTEGER NOT NULL
+    created INTEGER NOT NULL,
+    -- It replaces a document that its author had not read to the end, so no policy merges it.
+    blind INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX spec_proposals_unsettled ON spec_proposals (crew) WHERE status IN ('open', 'conflicted');
 
