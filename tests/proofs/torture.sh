@@ -24,7 +24,8 @@ fuzz() {
     mkdir -p "$package/corpus/$target"
     # Our code is safe Rust: a sanitizer would need nightly, and overflow checks find more.
     cargo fuzz run --fuzz-dir "$package" --dev --sanitizer none "$target" "$package/corpus/$target" "$seeds" -- \
-      -max_total_time="${FUZZ_SECONDS:-60}" -max_len=6000 -timeout=10 -rss_limit_mb=512 -verbosity=0 -print_final_stats=1
+      -max_total_time="${FUZZ_SECONDS:-60}" -max_len=6000 -timeout=10 -rss_limit_mb=512 \
+      -verbosity=0 -print_funcs=0 -print_final_stats=1
   done
 }
 

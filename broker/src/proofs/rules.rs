@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use crewline_shared::ids::{MessageId, TaskId};
 use crewline_shared::mcp::{Tool, ToolCall};
-use crewline_shared::protocol::{BotChange, BotSettings, BotState, CrewChange, Engine, Presence, TaskStatus, Verdict};
+use crewline_shared::protocol::{
+    BotChange, BotSettings, BotState, CrewChange, Engine, Presence, TaskStatus, Verdict, Worktree,
+};
 use crewline_shared::time::Time;
 use serde_json::{Value, json};
 
 use crate::model::{Bot, Crew, CrewId, Member, MemberId, Task};
 use crate::rules::arguments::{self, Action, Side};
 use crate::rules::{chain, presence, settings};
+use crate::specs::arguments::SpecAction;
 
 fn member(engine: Option<Engine>) -> Member {
     Member {
@@ -138,11 +141,13 @@ fn each_engine_takes_only_the_settings_that_it_can_use() {
         [Engine::Claude, Engine::Command, Engine::External].map(|engine| {
             let program = if engine == Engine::Command { vec!["cat".into()] } else { Vec::new() };
             let change = serde_json::from_value(change.clone()).unwrap();
-            settings::changed(Bot { program, ..Bot::default() }, engine, change).is_ok()
+            let worktree = Some(Worktree { repo: "/repo".into(), branch: "bot".into(), git_dir: "/repo/.git".into() });
+            let settings = BotSettings { worktree, ..BotSettings::default() };
+            settings::changed(Bot { program, settings, ..Bot::default() }, engine, change).is_ok()
         })
     };
     let cases = [
-        (json!({"role": "Any.", "propose": true, "comment": true}), [true, true, true]),
+        (json!({"role": "Any.", "propose": false, "comment": false}), [true, true, true]),
         (json!({"program": ["ls"]}), [false, true, false]),
         (json!({"program": [""]}), [true, false, true]),
         (json!({"env": {"MY_KEY1": "x"}, "setup": "make"}), [true, true, false]),
@@ -195,5 +200,14 @@ fn only_a_lost_permission_narrows_a_bot() {
         let other = with(other);
         assert_eq!([settings::narrows(&other, &plain), settings::narrows(&plain, &other)], [is_wider, !is_wider]);
         assert!(!settings::narrows(&other, &other));
+    }
+}
+
+#[test]
+fn a_list_may_come_as_a_list_as_its_json_or_as_one_text() {
+    for paths in [json!(["a.md"]), json!("[\"a.md\"]"), json!("a.md")] {
+        let arguments = serde_json::from_value(json!({"query": "x", "paths": paths})).unwrap();
+        let search = SpecAction::Search { query: "x".into(), paths: Some(vec!["a.md".into()]) };
+        assert_eq!(arguments::read(ToolCall { tool: Tool::SpecSearch, arguments }), Ok(Action::Spec(search)));
     }
 }

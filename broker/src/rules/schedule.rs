@@ -41,4 +41,9 @@ mod tests {
         assert_eq!(next("30 2 * * *", "2027-10-30T00:30:00Z"), "2027-10-31 00:30 UTC");
         assert_eq!(next("30 2 * * *", "2027-10-31T00:30:00Z"), "2027-11-01 01:30 UTC");
     }
+
+    #[test]
+    fn a_run_less_than_a_second_away_is_not_skipped() {
+        assert_eq!(next("0 9 * * *", "2027-06-01T06:59:59.6Z"), "2027-06-01 07:00 UTC");
+    }
 }
