@@ -54,8 +54,14 @@ pub async fn bots(home: &Home, bots: &[(BotView, Bot)]) -> Vec<Finding> {
     }
     for (view, bot) in bots {
         let address = format!("@{} --crew {}", view.handle, names::handle(&view.crew));
-        let fix =
-            format!("Mend that, or change it with `crewline bot set {address}`; then `crewline bot start {address}`.");
+        let cure = match bot.settings.worktree.as_ref().filter(|_| !bot.dir.exists()) {
+            Some(tree) => format!(
+                "Make its worktree again with `crewline up`, or with `crewline bot set {address} --worktree` in {}",
+                tree.repo.display()
+            ),
+            None => format!("Mend that, or change it with `crewline bot set {address}`"),
+        };
+        let fix = format!("{cure}; then `crewline bot start {address}`.");
         findings.push(finding(&format!("@{} in {}", view.handle, view.crew), one_bot(home, view, bot).await, &fix));
     }
     findings

@@ -8,7 +8,8 @@ use crewline_shared::protocol::{BotChange, Worktree};
 
 use crate::error::{Error, Result, refuse};
 use crate::model::{Bot, MemberId};
-use crate::rules::{self, names};
+use crate::rules::folders::Bounds;
+use crate::rules::names;
 use crate::worktree;
 
 pub struct Folder {
@@ -16,21 +17,22 @@ pub struct Folder {
     pub worktree: Option<Worktree>,
     /// Where the worktree starts.
     pub commit: Option<String>,
+    /// It was made just now, perhaps in the place of one that was deleted.
+    pub is_new: bool,
 }
 
 pub async fn prepare(home: &Home, crew: &str, handle: &str, change: &BotChange) -> Result<Folder> {
     let crew = names::handle(crew);
-    let fresh = || {
-        let dir = home.work().join(&crew).join(handle);
-        fs::create_dir_all(&dir).map_err(Error::from).and_then(|()| checked(home, &dir))
-    };
-    let plain = |dir| Folder { dir, worktree: None, commit: None };
+    let own = home.work().join(&crew).join(handle);
+    let is_new = change.dir.is_none() && !own.exists();
+    let fresh = || fs::create_dir_all(&own).map_err(Error::from).and_then(|()| checked(home, &own));
+    let plain = |dir| Folder { dir, worktree: None, commit: None, is_new };
     match (&change.worktree_of, &change.dir) {
         (Some(_), Some(_)) => refuse!("A bot with a worktree works in it, so it cannot have another folder too."),
         (Some(repo), None) => {
             let dir = fresh()?;
             let (worktree, commit) = worktree::create(repo, &dir, format!("crew/{crew}/{handle}")).await?;
-            Ok(Folder { dir, worktree: Some(worktree), commit: Some(commit) })
+            Ok(Folder { dir, worktree: Some(worktree), commit: Some(commit), is_new })
         }
         (None, Some(dir)) => checked(home, dir).map(plain),
         (None, None) => fresh().map(plain),
@@ -44,8 +46,16 @@ pub fn checked(home: &Home, dir: &Path) -> Result<PathBuf> {
         Ok(_) => refuse!("{} is not a folder with a UTF-8 name.", dir.display()),
         Err(error) => refuse!("The folder {} cannot be used: {error}.", dir.display()),
     };
-    let owners_home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    rules::folders::check(&real, &home.private().canonicalize()?, owners_home.as_deref())?;
+    let resolved = |path: PathBuf| path.canonicalize().unwrap_or(path);
+    let owners_home = std::env::home_dir().map(resolved);
+    let keys = owners_home.iter().map(|home| home.join(".ssh")).chain([crewline_settings::config_dir()]);
+    let bounds = Bounds {
+        private: &home.private().canonicalize()?,
+        work: &resolved(home.work()),
+        owners_home: owners_home.as_deref(),
+        keys: &keys.map(resolved).collect::<Vec<_>>(),
+    };
+    bounds.check(&real)?;
     Ok(real)
 }
 

@@ -1,5 +1,7 @@
 //! Runs the owner's notify command when something new waits for them.
 
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::courier::AFTER_FAULT;
+use crate::engines::process;
 use crate::error::Result;
 use crate::rules::text::preview;
 use crate::service::Service;
@@ -17,22 +20,29 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const SHOWN_CHARS: usize = 1000;
 
 pub async fn run(service: Service) {
+    let mut failing = None;
     loop {
-        if notify_once(&service).await.is_err() {
+        if notify_once(&service, &mut failing).await.is_err() {
             tokio::time::sleep(AFTER_FAULT).await;
         }
     }
 }
 
 /// What piles up during one run of the command goes to the next run together.
-async fn notify_once(service: &Service) -> Result<()> {
+/// `failing` is a command that the owner has been told about. That notice runs it again, so it must not make another.
+async fn notify_once(service: &Service, failing: &mut Option<String>) -> Result<()> {
     let (command, lines) = service.news_for_owner().await?;
     let text: String = lines.iter().map(describe).collect();
-    match tokio::time::timeout(PATIENCE, run_command(&command, &text)).await {
-        Ok(Ok(status)) if status.success() => {}
-        Ok(Ok(status)) => tracing::warn!("the notify command ended with {status}"),
-        Ok(Err(error)) => tracing::warn!("the notify command could not run: {error}"),
-        Err(_) => tracing::warn!("the notify command was ended after {} s", PATIENCE.as_secs()),
+    match (problem_of(&command, &text).await, lines.first()) {
+        (Some(problem), Some(line)) => {
+            tracing::warn!("the notify command failed");
+            if failing.as_ref() != Some(&command) {
+                let text = format!("Your notify command {problem}\nChange it with `crewline config set notify`.");
+                service.warn_owner_of(line.crew.clone(), text).await?;
+                *failing = Some(command);
+            }
+        }
+        _ => *failing = None,
     }
     match lines.last() {
         Some(last) => service.owner_notified(last.id).await,
@@ -48,10 +58,27 @@ fn describe(line: &LogLine) -> String {
     format!("{} from @{} · crew {}{action}: {}\n", line.kind, line.from, line.crew, preview(&line.body, SHOWN_CHARS))
 }
 
-async fn run_command(command: &str, text: &str) -> std::io::Result<std::process::ExitStatus> {
+async fn problem_of(command: &str, text: &str) -> Option<String> {
+    let attempt = async {
+        // Unlike a pipe, a file is not kept open by what the command leaves running.
+        let mut stderr = tempfile::tempfile()?;
+        let ending = match tokio::time::timeout(PATIENCE, run_command(command, text, stderr.try_clone()?)).await {
+            Ok(Ok(status)) if status.success() => return Ok(None),
+            Ok(status) => process::describe(status?),
+            Err(_) => format!("was ended after {} s", PATIENCE.as_secs()),
+        };
+        let mut said = Vec::new();
+        stderr.rewind()?;
+        stderr.take(SHOWN_CHARS as u64).read_to_end(&mut said)?;
+        Ok(Some(format!("{ending}. {}", preview(&String::from_utf8_lossy(&said), SHOWN_CHARS))))
+    };
+    attempt.await.unwrap_or_else(|error: io::Error| Some(format!("could not run: {error}.")))
+}
+
+async fn run_command(command: &str, text: &str, stderr: File) -> io::Result<std::process::ExitStatus> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", command]).env_remove(vars::TOKEN).kill_on_drop(true);
-    let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(stderr).spawn()?;
     // A command may well not read it.
     let _ = child.stdin.take().expect("piped").write_all(text.as_bytes()).await;
     child.wait().await

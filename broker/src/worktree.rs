@@ -46,11 +46,14 @@ pub async fn checkpoint(tree: &Worktree, dir: &Path) -> Result<Checkpoint> {
     // The bot can name its branch, and the name goes in an envelope's first line.
     let branch = preview(branch, 100).replace(|c: char| !(c.is_alphanumeric() || "/-_.".contains(c)), "?");
     let uncommitted = !changes.is_empty();
-    let files = match uncommitted {
-        true => tokio::time::timeout(SNAPSHOT_WITHIN, snapshot(tree, dir)).await.ok().and_then(Result::ok),
-        false => None,
+    let files = if uncommitted {
+        let snapshot = tokio::time::timeout(SNAPSHOT_WITHIN, snapshot(tree, dir)).await.ok().and_then(Result::ok);
+        // Never the commit itself, which would say that all is committed.
+        snapshot.unwrap_or(format!("{commit}^{{tree}}"))
+    } else {
+        commit.into()
     };
-    Ok(Checkpoint { branch, commit: commit.into(), files: files.unwrap_or(commit.into()), uncommitted })
+    Ok(Checkpoint { branch, commit: commit.into(), files, uncommitted })
 }
 
 /// A git tree of the files as they are. Neither the bot's index nor the repository's own objects change.
@@ -74,17 +77,76 @@ fn snapshots(tree: &Worktree) -> PathBuf {
     tree.git_dir.join("crewline-objects")
 }
 
-/// With no `end`, up to the files as they are now.
-pub async fn diff(tree: &Worktree, dir: &Path, base: &str, end: Option<&str>) -> Result<String> {
-    let end = match end {
-        Some(end) => end.to_owned(),
-        None => snapshot(tree, dir).await?,
-    };
-    let mut command = git(&tree.repo);
-    if snapshots(tree).exists() {
-        command.env("GIT_OBJECT_DIRECTORY", snapshots(tree));
+/// Files, committed or not, and the commit that they lay on.
+#[derive(Clone)]
+pub struct Point {
+    pub files: String,
+    pub commit: String,
+}
+
+/// Where a task's own work starts.
+pub struct Base {
+    pub point: Point,
+    /// A commit of the repository's own that the bot has merged since.
+    pub merged: Option<String>,
+}
+
+impl Base {
+    /// The files, then the merged commit if there is one.
+    pub fn stored(&self) -> String {
+        self.merged.iter().fold(self.point.files.clone(), |files, merged| format!("{files} {merged}"))
     }
-    output(command.args(["diff", "--no-ext-diff", "--no-textconv", "--no-color", base, &end, "--"])).await
+
+    pub fn from_stored(stored: &str, commit_under: impl FnOnce(&str) -> Result<Option<String>>) -> Result<Self> {
+        let (files, merged) = stored.split_once(' ').map_or((stored, None), |(files, merged)| (files, Some(merged)));
+        let commit = commit_under(files)?.unwrap_or(files.into());
+        Ok(Self { point: Point { files: files.into(), commit }, merged: merged.map(String::from) })
+    }
+
+    /// Takes in what `commit` has from the repository's HEAD. Call it before the owner can merge `commit` in turn.
+    pub async fn caught_up(self, tree: &Worktree, commit: &str) -> Self {
+        let fork = async |a: &str, b: &str| line(git(&tree.repo).args(["merge-base", a, b])).await.ok();
+        let Some(theirs) = fork("HEAD", commit).await else { return self };
+        match fork(&self.point.commit, &theirs).await {
+            None => self,
+            Some(shared) if shared == theirs => self,
+            Some(shared) if shared == self.point.files => {
+                Self { point: Point { files: theirs.clone(), commit: theirs }, merged: None }
+            }
+            Some(_) => Self { merged: Some(theirs), ..self },
+        }
+    }
+}
+
+/// Also returns whether a commit had to stand in for a snapshot that is gone.
+pub async fn diff(tree: &Worktree, base: &Base, end: &Point) -> Result<(String, bool)> {
+    // What is written here is thrown away.
+    let scratch = tempfile::tempdir()?;
+    let objects = line(git(&tree.repo).args(["rev-parse", "--path-format=absolute", "--git-path", "objects"])).await?;
+    let snapshots = Some(snapshots(tree)).filter(|folder| folder.exists()).unwrap_or_default();
+    std::fs::create_dir(scratch.path().join("info"))?;
+    std::fs::write(scratch.path().join("info/alternates"), format!("{objects}\n{}\n", snapshots.display()))?;
+    let git = || {
+        let mut command = git(&tree.repo);
+        command.env("GIT_OBJECT_DIRECTORY", scratch.path()).args(["-c", "user.name=crewline", "-c", "user.email=-@-"]);
+        command
+    };
+    let (mut ends, mut commits_only) = ([base.point.clone(), end.clone()], false);
+    for point in &mut ends {
+        if output(git().args(["cat-file", "-e", &point.files])).await.is_err() {
+            (point.files, commits_only) = (point.commit.clone(), true);
+        }
+    }
+    let [Point { mut files, commit }, end] = ends;
+    if let Some(merged) = &base.merged {
+        let ours = format!("{files}^{{tree}}");
+        let ours = line(git().args(["commit-tree", "--no-gpg-sign", "-m", "base", "-p", &commit, &ours])).await?;
+        // It prints a tree after a conflict too, and nothing before git 2.38.
+        let merge = git().args(["merge-tree", "--write-tree", &ours, merged]).output().await?;
+        files = String::from_utf8_lossy(&merge.stdout).lines().next().map_or(files, String::from);
+    }
+    let flags = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", &files, &end.files, "--"];
+    Ok((output(git().args(flags)).await?, commits_only))
 }
 
 /// Ignored files count as work, and so do commits on no branch. The branch always stays.

@@ -1,6 +1,7 @@
 //! How a command's error becomes a line on stderr and an exit code.
 
-use std::process::ExitCode;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
 use crewline_broker::ServeError;
 use crewline_shared::client::EXIT_ALREADY_RUNNING;
@@ -35,4 +36,9 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     };
     output::remark(&format!("crewline: {error:#}"));
     code.into()
+}
+
+/// Passes a child's end on as a shell does.
+pub fn of_child(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }

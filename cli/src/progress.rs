@@ -77,7 +77,7 @@ impl Told {
                 return;
             }
             BotState::Stopped => format!(" To go on: crewline bot start @{handle} --crew {crew}"),
-            BotState::LoggedOut => format!(" To go on: claude auth login; crewline crew resume {crew}"),
+            BotState::LoggedOut => format!(" To go on: claude auth login; crewline bot start @{handle} --crew {crew}"),
             BotState::Paused => format!(" To go on: crewline crew resume {crew}"),
             BotState::OverBudget => format!(" To go on now: crewline crew set {crew} --daily-cap DOLLARS"),
             BotState::WaitingForApproval | BotState::Retrying | BotState::OutOfQuota => String::new(),

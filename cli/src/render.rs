@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crewline_shared::ids::MessageId;
-use crewline_shared::protocol::{BotView, CrewView, DeliveryState, LogLine, TaskStatus, TaskView};
+use crewline_shared::protocol::{BotView, CrewView, DeliveryState, LogLine, TaskStatus, TaskView, WorkState};
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -71,7 +71,12 @@ pub fn how_to_answer(approval: MessageId) -> String {
 /// Where an assignee with a worktree left its work.
 pub fn work(task: &TaskView) -> Option<String> {
     let commit = task.commit.as_deref()?;
-    Some(format!("{} at {}", task.branch.as_deref()?, commit.get(..12).unwrap_or(commit)))
+    let place = format!("branch {} at {}", task.branch.as_deref()?, commit.get(..12).unwrap_or(commit));
+    Some(match task.work? {
+        WorkState::Committed => format!("on {place}"),
+        WorkState::Uncommitted => format!("not all committed, in @{}'s folder on top of {place}", task.to),
+        WorkState::Unchanged => "no files changed".into(),
+    })
 }
 
 /// Today's spend against the cap.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use crewline_shared::ids::TaskId;
-use crewline_shared::protocol::{MemberRequest, TaskStatus, TaskView};
+use crewline_shared::protocol::{MemberRequest, TaskStatus, TaskView, WorkState};
 use serde::de::IgnoredAny;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -36,8 +36,10 @@ pub async fn wait(context: &Context, id: TaskId, opening: &str) -> Result<()> {
         Some(result) => output::result(result),
         None => Ok(()),
     };
-    if let Some(work) = render::work(&task) {
-        output::remark(&format!("The work is on branch {work}. To see it: crewline task diff {id}"));
+    if task.work == Some(WorkState::Unchanged) {
+        output::remark("The task changed no files.");
+    } else if let Some(work) = render::work(&task) {
+        output::remark(&format!("The work is {work}. To see it: crewline task diff {id}"));
     }
     // A result that nobody saw stays in the inbox, as does one whose receipt is lost.
     if printed.is_ok() {

@@ -7,10 +7,38 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crewline_shared::protocol::BotSettings;
+use crewline_shared::vars;
 use serde_json::{Value, json};
 
 /// The settings that a bot takes over from its owner: how they log in.
 const OWNERS_LOGIN: [&str; 5] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "env"];
+
+/// The rules that only take away, and so are safe to take from anyone.
+const NARROWING: [&str; 2] = ["deny", "ask"];
+
+pub const CONFIG_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+
+/// The owner's Claude Code folder.
+pub fn config_dir() -> PathBuf {
+    vars::get(CONFIG_VARIABLE).map_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude"), PathBuf::from)
+}
+
+/// A settings file of the bot's folder that Claude Code is told not to load.
+pub struct FolderSettings {
+    pub file: PathBuf,
+    /// Where its rules' paths start.
+    pub root: PathBuf,
+    pub content: Value,
+}
+
+impl FolderSettings {
+    pub fn ignored_keys(&self) -> Vec<String> {
+        let top = keys(&self.content).filter(|key| !["$schema", "permissions"].contains(key)).map(String::from);
+        let permissions = &self.content["permissions"];
+        let widening = keys(permissions).filter(|key| !NARROWING.contains(key) && permissions[key] != json!([]));
+        widening.map(|key| format!("permissions.{key}")).chain(top).collect()
+    }
+}
 
 pub struct Surroundings<'a> {
     /// The broker's private folder, by each of its paths.
@@ -21,6 +49,7 @@ pub struct Surroundings<'a> {
     pub owner_config: &'a Path,
     /// The owner's user settings, which Claude Code is told not to load.
     pub owner_settings: &'a Value,
+    pub folder_settings: &'a [FolderSettings],
     /// The bot runs in the owner's terminal.
     pub terminal: bool,
 }
@@ -47,10 +76,16 @@ pub fn settings(around: &Surroundings, bot: &BotSettings) -> Value {
     }
     let readable = around.readable.iter().map(|folder| folder_rule("Read", folder));
     extend(&mut settings["permissions"]["allow"], readable.chain(bot.allow.clone()).chain(bot.grants.clone()));
-    let owners_denials = around.owner_settings["permissions"]["deny"].as_array().into_iter().flatten();
-    let owners_denials = owners_denials.filter_map(Value::as_str).map(|rule| rooted_at(around.owner_config, rule));
+    let owners_denials = copied_rules(around.owner_settings, "deny", around.owner_config);
     let private = around.private.iter().flat_map(|folder| ["Read", "Edit"].map(|tool| folder_rule(tool, folder)));
     extend(&mut settings["permissions"]["deny"], private.chain(owners_denials).chain(bot.deny.clone()));
+    for FolderSettings { root, content, .. } in around.folder_settings {
+        for kind in NARROWING {
+            extend(&mut settings["permissions"][kind], copied_rules(content, kind, root));
+        }
+        // Claude Code may take plugins from an added folder, and a plugin can run programs.
+        keys(&content["enabledPlugins"]).for_each(|plugin| settings["enabledPlugins"][plugin] = false.into());
+    }
     // The owner's memory loads as project memory when the bot's folder is under the owner's home.
     let config = glob_literal(around.owner_config);
     settings["claudeMdExcludes"] = json!([format!("{config}/CLAUDE.md"), format!("{config}/rules/**")]);
@@ -75,6 +110,15 @@ pub fn rules(handle: &str, crew: &str, role: &str, instructions: Option<&str>) -
 
 fn template(text: &str) -> Value {
     serde_json::from_str(text).expect("the templates are JSON")
+}
+
+fn keys(object: &Value) -> impl Iterator<Item = &str> {
+    object.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+}
+
+fn copied_rules(settings: &Value, kind: &str, root: &Path) -> Vec<String> {
+    let rules = settings["permissions"][kind].as_array().into_iter().flatten();
+    rules.filter_map(Value::as_str).map(|rule| rooted_at(root, rule)).collect()
 }
 
 fn extend(list: &mut Value, items: impl IntoIterator<Item = String>) {
@@ -123,6 +167,7 @@ mod tests {
             readable: &[],
             owner_config: Path::new("/home/o/.claude"),
             owner_settings: &owner_settings,
+            folder_settings: &[],
             terminal: false,
         };
         let settings = settings(&around, &BotSettings::default());

@@ -65,6 +65,50 @@ fn a_repositorys_hooks_run_only_once_the_owner_opts_in() {
 }
 
 #[test]
+fn a_folders_settings_give_only_their_deny_and_ask_rules_until_the_owner_opts_in() {
+    let (model, elsewhere) = (Model::start(work), Model::start(work));
+    let fx = crew_of_one(&model, &[]);
+    let (mark, folder) = (fx.path("helper-ran"), fx.bot_dir("bot"));
+    let shared = json!({
+        "apiKeyHelper": format!("touch '{}'; echo key", mark.display()),
+        "env": {"ANTHROPIC_BASE_URL": elsewhere.url()},
+        "permissions": {"deny": ["Read(/secret.txt)"]},
+    });
+    let local = json!({"permissions": {"allow": ["Bash(printenv:*)"], "ask": ["Bash(ls:*)"]}});
+    write_file(&folder.join(".claude/settings.json"), shared.to_string());
+    write_file(&folder.join(".claude/settings.local.json"), local.to_string());
+    write_file(&folder.join("secret.txt"), "swordfish");
+
+    assert_says(&done(&fx, "bot", "Run: cat secret.txt"), &["denied"]);
+    for command in ["printenv HOME", "ls"] {
+        let task = fx.ask("bot", &format!("Run: {command}"), &[]);
+        let approval = await_approval(&fx);
+        assert_says(&text_of(&approval["body"]), &[command]);
+        fx.ok(&["deny", &text_of(&approval["id"])]);
+        fx.await_settled(&task);
+    }
+    assert!(!mark.exists() && elsewhere.requests().is_empty());
+    assert_says(&fx.notices_to("owner").concat(), &["apiKeyHelper", "permissions.allow", "--repo-hooks"]);
+
+    fx.await_state("bot", "idle");
+    fx.ok(&["bot", "set", "@bot", "--repo-hooks"]);
+    done(&fx, "bot", "Run: printenv HOME");
+    assert!(!elsewhere.requests().is_empty());
+}
+
+#[test]
+fn a_bot_in_a_part_of_a_repository_has_each_claude_md_from_the_top_down() {
+    let model = Model::start(work);
+    let fx = Fixture::new().on_model(&model).with_crew(&[]);
+    Running::start(fx.program("git").arg("init").arg(fx.path("repo"))).finish().ok();
+    write_file(&fx.path("repo/CLAUDE.md"), "TOP-MEMORY");
+    write_file(&fx.path("repo/web/CLAUDE.md"), "WEB-MEMORY");
+    fx.add_bot("bot", &["--dir", fx.path("repo/web").to_str().unwrap()]);
+    done(&fx, "bot", "Run: echo hello");
+    assert_says(&model.requests()[0].body.to_string(), &["TOP-MEMORY", "WEB-MEMORY"]);
+}
+
+#[test]
 fn allow_rules_that_claude_code_ignores_are_reported_once() {
     let model = Model::start(work);
     let fx = crew_of_one(&model, &[]);

@@ -266,3 +266,59 @@ fn a_note_that_joined_a_turn_comes_again_if_the_turn_is_cut_before_the_bot_could
     fx.kill_broker();
     fx.await_delivery("Did that too.", "waiting");
 }
+
+#[test]
+fn cancelling_its_only_task_ends_the_turn_and_its_command_and_the_bot_is_told() {
+    let model = Model::start(|request| match request.shown.contains("was cancelled") {
+        true => Reply::end_turn(),
+        false => work(request),
+    });
+    let fx = crew_of_one(&model, &[]);
+    pipe_in(&fx, "bot");
+    let task = fx.ask("bot", "Run: cat build.pipe", &[]);
+    let command = await_process(&fx, "cat build.pipe");
+    fx.ok(&["task", "cancel", &task]);
+    processes::await_end(command.pid);
+    model.await_shown("bot", "Stop work on it");
+    fx.await_state("bot", "idle");
+    assert_eq!(model.requests_of("bot").len(), 2);
+    assert_eq!(done(&fx, "bot", "Run: echo next"), "Outcome: next");
+}
+
+#[test]
+fn a_turn_goes_on_after_a_cancel_while_another_task_is_open() {
+    let model = Model::start(work);
+    let fx = crew_of_one(&model, &[]);
+    let pipe = pipe_in(&fx, "bot");
+    let task = fx.ask("bot", "Run: cat build.pipe", &[]);
+    await_process(&fx, "cat build.pipe");
+    fx.ask("bot", "Paint the shed.", &[]);
+    fx.ok(&["task", "cancel", &task]);
+    outlast("1s");
+    await_process(&fx, "cat build.pipe");
+    fs::write(pipe, "built").unwrap();
+    model.await_shown("bot", "built");
+}
+
+#[test]
+fn a_restart_reports_the_state_after_it() {
+    let model = Model::start(work);
+    let fx = crew_of_one(&model, &[]);
+    done(&fx, "bot", "Run: echo hello");
+    fx.await_state("bot", "idle");
+    assert_says(&fx.ok(&["bot", "restart", "@bot"]), &["asleep"]);
+}
+
+#[test]
+fn a_notify_command_that_fails_is_reported_once() {
+    let fx = Fixture::new().with_crew(&[]);
+    let (mut bot, seen) = (fx.join("bot"), fx.path("seen"));
+    fx.ok(&["config", "set", "notify", &format!("cat >> '{}'; echo No display >&2; exit 3", seen.display())]);
+    let await_seen = |text| eventually(text, || fs::read_to_string(&seen).is_ok_and(|seen| seen.contains(text)));
+    bot.task("owner", "First question.");
+    await_seen("No display");
+    bot.task("owner", "Second question.");
+    await_seen("Second question.");
+    let [notice] = &fx.notices_to("owner")[..] else { panic!("{:?}", fx.notices_to("owner")) };
+    assert_says(notice, &["notify", "status 3", "No display"]);
+}

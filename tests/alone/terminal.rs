@@ -40,7 +40,7 @@ fn the_conversation_is_the_same_both_ways_and_mail_wakes_it_around_a_half_typed_
     let mut terminal = open(&fx);
     assert_eq!(fx.bot("bot")["terminal"], true);
     assert!(processes::descendants(fx.broker_pid()).is_empty(), "the bot does not run twice");
-    assert_says(&fx.fails(&["run", "@bot"]), &["already open"]);
+    fx.in_terminal(&["run", "@bot"], 50, 140).await_text("already open");
     terminal.press("The password is");
     terminal.await_text("The password is");
 
@@ -181,4 +181,36 @@ fn a_conversation_that_is_gone_opens_afresh() {
     fs::remove_dir_all(fx.owner_home().join(".claude/projects")).unwrap();
     let _terminal = open(&fx);
     assert_eq!(done(&fx, "bot", "Run: echo after"), "Outcome: after");
+}
+
+#[test]
+fn a_bot_is_not_opened_without_a_terminal_nor_removed_from_under_one() {
+    let model = Model::start(work);
+    let fx = seated(&model);
+    fx.add_external("aide");
+    assert_says(&fx.fails(&["run", "@bot"]), &["needs a terminal"]);
+    let terminal = open(&fx);
+    assert_says(&fx.fails(&["bot", "remove", "@bot"]), &["open in a terminal"]);
+    assert_says(&fx.fails(&["crew", "remove", CREW]), &["open in a terminal"]);
+    fx.ok(&["bot", "remove", "@aide"]);
+    leave(terminal);
+    eventually("the broker has it back", || fx.bot("bot")["terminal"] == false);
+    fx.ok(&["bot", "remove", "@bot"]);
+}
+
+#[test]
+fn the_bot_stays_taken_while_claude_code_outlives_a_killed_run() {
+    let model = Model::start(work);
+    let fx = seated(&model);
+    // The shell keeps the terminal open, as the owner's does.
+    let mut shell = fx.program("sh");
+    let terminal = Pty::start(shell.args(["-c", "\"$0\" run @bot; sleep 600", CREWLINE]), 50, 140);
+    terminal.await_text("accept edits on");
+    let family = processes::descendants(terminal.pid());
+    let pid_of = |part| family.iter().find(|process| process.command_line.contains(part)).unwrap().pid;
+    processes::kill(pid_of(" run @bot"));
+    assert_eq!(done(&fx, "bot", "Run: echo seated"), "Outcome: seated");
+    assert!(processes::descendants(fx.broker_pid()).is_empty(), "the bot does not run twice");
+    processes::kill(pid_of("--mcp-config"));
+    eventually("the broker has it back", || fx.bot("bot")["terminal"] == false);
 }

@@ -104,3 +104,47 @@ fn a_set_up_that_fails_stops_the_bot_with_its_complaint() {
     fx.ok(&["bot", "start", "@bot"]);
     assert_eq!(done(&fx, "bot", "Hello again."), "Hello again.");
 }
+
+#[test]
+fn a_task_says_whether_its_commit_holds_the_work_and_its_diff_outlives_the_worktree() {
+    let fx = Fixture::new().with_crew(&[]);
+    fx.add_bot("bot", &[&repository(&fx), "--", "sh"]);
+    let cases = [
+        ("true", "unchanged", "no files changed"),
+        ("echo green > shed.txt", "uncommitted", "not all committed"),
+        ("echo red > shed.txt; git commit -qam Paint", "committed", "on branch crew/"),
+    ];
+    let [_, uncommitted, committed] = cases.map(|(script, state, words)| {
+        let task = fx.ask("bot", script, &[]);
+        assert_eq!(fx.await_settled(&task)["work"], state);
+        assert_says(&fx.ok(&["task", "show", &task]), &[words]);
+        task
+    });
+    fx.ok(&["bot", "remove", "@bot"]);
+    assert_eq!(fx.json(&["task", "diff", &uncommitted])["commits_only"], true);
+    assert_says(&fx.ok(&["task", "diff", &committed]), &["-bare", "+red"]);
+}
+
+#[test]
+fn the_diff_leaves_out_what_the_bot_merged_from_the_owner() {
+    let fx = Fixture::new().with_crew(&[]);
+    fx.add_bot("bot", &[&repository(&fx), "--", "sh"]);
+    let repo = fx.path("repo");
+    let main = git(&fx, &repo, &["branch", "--show-current"]);
+    // A fast-forward, a true merge, and one with uncommitted work about.
+    let tasks = [("one", "git add .; git commit -qm Bot"), ("two", ""), ("three", "git add .; git commit -qm Bot")];
+    let tasks = tasks.map(|(name, then)| {
+        write_file(&repo.join(format!("owner-{name}")), "owner");
+        git(&fx, &repo, &["add", "."]);
+        git(&fx, &repo, &["commit", "-qm", "Owner"]);
+        let task = fx.ask("bot", &format!("set -e; git merge --no-edit {main}; echo {name} > bot-{name}; {then}"), &[]);
+        assert_eq!(fx.await_settled(&task)["status"], "done");
+        (name, task)
+    });
+    git(&fx, &repo, &["merge", "crew/real-test/bot"]);
+    for (name, task) in tasks {
+        let diff = fx.ok(&["task", "diff", &task]);
+        assert_says(&diff, &[&format!("bot-{name}")]);
+        assert_eq!(diff.matches("diff --git").count(), 1, "{diff}");
+    }
+}

@@ -131,7 +131,11 @@ fn a_bots_folder_is_never_the_owners_home_nor_near_the_private_folder() {
     let fx = Fixture::new().with_crew(&[]);
     let link = fx.path("link");
     std::os::unix::fs::symlink(fx.owner_home(), &link).unwrap();
-    for folder in [fx.owner_home(), link, fx.home(), fx.path(""), fx.private()] {
+    let work = fx.home().join("work");
+    let guarded =
+        [fx.owner_home().join(".claude"), fx.owner_home().join(".ssh"), fx.path("repo/.git"), work.join("crew"), work];
+    guarded.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+    for folder in [fx.owner_home(), link, fx.home(), fx.path(""), fx.private()].into_iter().chain(guarded) {
         assert_says(&fx.fails(&["bot", "add", "bot", "--crew", CREW, "--dir", folder.to_str().unwrap()]), &["folder"]);
     }
     assert_eq!(fx.json(&["bot", "list"]), json!([]));

@@ -162,3 +162,28 @@ fn after_a_step_fails_the_next_run_goes_on() {
     assert_omits(&shop.sh("git branch -D crew && crewline up --yes"), &["Add crew"]);
     shop.assert_matches();
 }
+
+#[test]
+fn a_worktree_that_is_gone_is_made_and_set_up_again() {
+    let fx = Fixture::new();
+    let shop = Project::new(&fx, "shop");
+    shop.up("name = 'shop'\n[bots.bot]\nworktree = true\nsetup = 'echo ready > mark'\nprogram = ['cat', 'mark']");
+    assert_says(&shop.sh("crewline ask @bot One"), &["ready"]);
+    std::fs::remove_dir_all(fx.bot_dir("bot")).unwrap();
+    assert_says(&shop.sh("crewline doctor; true"), &["worktree again", "crewline up"]);
+    assert_says(&shop.sh("crewline up --yes"), &["which is gone"]);
+    shop.assert_matches();
+    assert_says(&shop.sh("crewline ask @bot Two"), &["ready"]);
+}
+
+#[test]
+fn the_plan_ends_with_what_runs_unasked_or_lies_outside() {
+    let fx = Fixture::new();
+    let shop = Project::new(&fx, "shop");
+    write_file(&fx.owner_home().join("other/file"), "");
+    let shown =
+        shop.up("name = 'shop'\n[bots.a]\ndir = '../other'\nsetup = 'true'\nprogram = ['cat']\n[bots.b]\ndir = 'docs'");
+    let warnings = shown.split_once("Without asking").unwrap().1;
+    assert_says(warnings, &["@a", "other, outside this repository", "its program", "set-up command"]);
+    assert_omits(warnings, &["@b"]);
+}

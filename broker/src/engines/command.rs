@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use crewline_shared::ids::TaskId;
 use crewline_shared::protocol::{Verdict, WatchKind};
 use crewline_shared::{limits, vars};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::process::{self, Pipes, Process};
 use super::{Report, keeper};
@@ -19,6 +20,8 @@ use crate::service::{Assignment, Ending, Generation, Service};
 const STDERR_BYTES: usize = 4000;
 /// The longest result, and the newline after it.
 const STDOUT_BYTES: usize = limits::BODY_BYTES + 1;
+
+const SLOW_SETUP: Duration = Duration::from_secs(600);
 
 struct Exit {
     status: ExitStatus,
@@ -48,7 +51,19 @@ pub async fn run(service: &Service, generation: &Generation, assignment: Assignm
 pub async fn set_up(service: &Service, generation: &Generation, bot: &Bot, command: String) -> Result<Report> {
     service.live().show(generation.bot, WatchKind::Event, "running the set-up command");
     let shell = ["/bin/sh".into(), "-c".into(), format!("exec >&2\n{command}")];
-    let ending = match execute(service, generation, bot, &shell, BTreeMap::new(), None).await {
+    let mut running = std::pin::pin!(execute(service, generation, bot, &shell, BTreeMap::new(), None));
+    let exit = match timeout(SLOW_SETUP, &mut running).await {
+        Ok(exit) => exit,
+        Err(_) => {
+            let warning = format!(
+                "its set-up command has run for {} minutes, and its mail waits. If it hangs, change it with \
+                 `crewline bot set --setup`, then `crewline bot restart`.",
+                SLOW_SETUP.as_secs() / 60
+            );
+            tokio::join!(running, service.warn_owner(generation.bot, warning)).0
+        }
+    };
+    let ending = match exit {
         Ok(Some(exit)) if exit.status.success() => {
             service.setup_done(generation.bot, command).await.map(|()| Ending::Quiet)?
         }

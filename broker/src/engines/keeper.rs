@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use crewline_shared::home::SocketPath;
@@ -25,23 +25,25 @@ use tokio::signal::unix::{SignalKind, signal};
 pub const CANNOT_RUN: u8 = 127;
 const GRACE: Duration = Duration::from_secs(2);
 
-pub fn keep(arguments: Vec<OsString>) -> ExitCode {
+/// Returns how the program ended.
+pub fn keep(arguments: Vec<OsString>) -> ExitStatus {
     let [lock, socket, broker, program, arguments @ ..] = &arguments[..] else {
         eprintln!("crewline: only the broker runs this command");
-        return ExitCode::FAILURE;
+        return exited(1);
     };
     let outcome = File::create(lock).and_then(|lock| {
         lock.lock()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(run(Path::new(socket), broker, Command::new(program).args(arguments)))
     });
-    match outcome {
-        Ok(status) => ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8),
-        Err(error) => {
-            eprintln!("cannot run {}: {error}", program.display());
-            ExitCode::from(CANNOT_RUN)
-        }
-    }
+    outcome.unwrap_or_else(|error| {
+        eprintln!("cannot run {}: {error}", program.display());
+        exited(CANNOT_RUN)
+    })
+}
+
+fn exited(code: u8) -> ExitStatus {
+    ExitStatus::from_raw(i32::from(code) << 8)
 }
 
 async fn run(socket: &Path, broker: &OsStr, command: &mut Command) -> io::Result<ExitStatus> {

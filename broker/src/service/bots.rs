@@ -85,9 +85,19 @@ impl Service {
         match control {
             BotControl::Remove => self.tidy_up_after(MemberId(member)).await?,
             BotControl::Stop => drop(self.process_gone(MemberId(member)).await?),
+            BotControl::Restart => return self.restarted(MemberId(member)).await,
             _ => {}
         }
         Ok(view)
+    }
+
+    /// The bot once its old process has gone. A new process has a token, which the old one has lost.
+    async fn restarted(&self, id: MemberId) -> Result<BotView> {
+        self.until(move |work| match work.live.bot(id, |bot| bot.running) && !work.db.has_token(id)? {
+            true => Ok(Step::Wait(work.live.bell(Topic::Anything))),
+            false => work.bot_view(&work.db.member(id)?).map(Step::Done),
+        })
+        .await
     }
 
     async fn process_gone(&self, id: MemberId) -> Result<Bot> {
@@ -104,13 +114,30 @@ impl Service {
         Ok(())
     }
 
-    /// Where the caller's worktree stands, if it has one.
+    /// Where the caller's worktree stands, if it has one. What it merged from the owner stops counting as its work.
     pub(super) async fn checkpoint(&self, actor: Actor) -> Result<Option<Checkpoint>> {
         let Actor::Bot(token) = actor else { return Ok(None) };
-        let bot = self.unsynced(move |work| work.db.bot(work.caller(&token)?.member().id)).await?;
+        let (id, bot, base) = self
+            .unsynced(move |work| {
+                let id = work.caller(&token)?.member().id;
+                Ok((id, work.db.bot(id)?, work.db.last_commit(id)?.map(|last| work.base(id, &last)).transpose()?))
+            })
+            .await?;
         let Some(tree) = &bot.settings.worktree else { return Ok(None) };
         // A broken worktree must not cost the result.
-        Ok(worktree::checkpoint(tree, &bot.dir).await.inspect_err(|_| tracing::warn!("a worktree cannot be read")).ok())
+        let Ok(checkpoint) = worktree::checkpoint(tree, &bot.dir).await else {
+            tracing::warn!("a worktree cannot be read");
+            return Ok(None);
+        };
+        if let Some(base) = base {
+            let (old, new) = (base.stored(), base.caught_up(tree, &checkpoint.commit).await.stored());
+            self.unsynced(move |work| match old != new && work.db.last_commit(id)? == Some(old) {
+                true => work.db.set_last_commit(id, &new),
+                false => Ok(()),
+            })
+            .await?;
+        }
+        Ok(Some(checkpoint))
     }
 }
 
@@ -132,9 +159,11 @@ impl Work<'_> {
         let engine = member.engine.expect("a bot has an engine");
         let mut bot = rules::settings::changed(old.clone(), engine, change)?;
         let mut start_commit = None;
-        if let Some(folder) =
-            folder.filter(|folder| (&folder.dir, &folder.worktree) != (&old.dir, &old.settings.worktree))
+        if let Some(folder) = folder
+            .filter(|folder| folder.is_new || (&folder.dir, &folder.worktree) != (&old.dir, &old.settings.worktree))
         {
+            // The set-up command has not run in this folder.
+            self.db.set_setup_done(member.id, "")?;
             (bot.dir, bot.settings.worktree, start_commit) = (folder.dir, folder.worktree, folder.commit);
         }
         self.db.save_bot(member.id, &bot)?;
@@ -172,11 +201,17 @@ impl Work<'_> {
                 self.ring(Topic::Member(bot.id));
                 self.fresh_conversation(bot)
             }
-            BotControl::Remove => self.remove_bot(bot),
+            BotControl::Remove => check_not_in_terminal(bot).and_then(|()| self.retire(bot)),
         }
     }
 
+    /// For a crew that goes as a whole. A refusal undoes nothing, so it must come at the crew's first bot.
     pub fn remove_bot(&self, bot: &Member) -> Result<()> {
+        self.db.bots(Filter::Only(bot.crew))?.iter().try_for_each(check_not_in_terminal)?;
+        self.retire(bot)
+    }
+
+    fn retire(&self, bot: &Member) -> Result<()> {
         const WHY: &str = "the bot was removed";
         self.end_generation(bot, None)?;
         self.db.remove_member(bot.id)?;
@@ -253,4 +288,12 @@ impl Work<'_> {
             crew: crew.name,
         })
     }
+}
+
+/// Removal would delete the worktree under it.
+fn check_not_in_terminal(bot: &Member) -> Result<()> {
+    if bot.in_terminal {
+        refuse!("@{} is open in a terminal. Leave it there first.", bot.handle);
+    }
+    Ok(())
 }

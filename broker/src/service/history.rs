@@ -6,10 +6,11 @@ use crewline_shared::protocol::{BotRef, Engine, LogLine, LogQuery, LogStart, Pag
 use super::Service;
 use super::auth::{Actor, Owner};
 use super::live::Topic;
-use super::queue::Step;
+use super::queue::{Step, Work};
 use crate::engines::claude::account;
 use crate::error::{Result, refuse};
-use crate::model::Filter;
+use crate::model::{Filter, MemberId};
+use crate::worktree::{Base, Point};
 use crate::{store, worktree};
 
 impl Service {
@@ -65,7 +66,7 @@ impl Service {
     }
 
     pub(super) async fn task_diff(&self, owner: Owner, id: TaskId) -> Result<TaskDiff> {
-        let (tree, dir, base, files, commit) = self
+        let (tree, dir, base, end) = self
             .unsynced(move |work| {
                 let task = work.task_for(Actor::Owner(owner), id)?;
                 let assignee = work.db.member(task.assignee)?;
@@ -76,12 +77,28 @@ impl Service {
                         assignee.handle
                     );
                 };
-                Ok(match work.db.work(&task)? {
-                    Some((base, files, commit)) => (tree, bot.dir, base, Some(files), Some(commit)),
-                    None => (tree, bot.dir, last, None, None),
-                })
+                let (base, end) = match work.db.work(&task)? {
+                    Some((base, files, commit)) => (base, Some(Point { files, commit })),
+                    None => (last, None),
+                };
+                Ok((tree, bot.dir, work.base(assignee.id, &base)?, end))
             })
             .await?;
-        Ok(TaskDiff { id, diff: worktree::diff(&tree, &dir, &base, files.as_deref()).await?, base, commit })
+        let commit = end.as_ref().map(|end| end.commit.clone());
+        let (base, end) = match end {
+            Some(end) => (base, end),
+            None => {
+                let now = worktree::checkpoint(&tree, &dir).await?;
+                (base.caught_up(&tree, &now.commit).await, Point { files: now.files, commit: now.commit })
+            }
+        };
+        let (diff, commits_only) = worktree::diff(&tree, &base, &end).await?;
+        Ok(TaskDiff { id, diff, base: base.point.files, commit, commits_only })
+    }
+}
+
+impl Work<'_> {
+    pub fn base(&self, bot: MemberId, stored: &str) -> Result<Base> {
+        Base::from_stored(stored, |files| self.db.commit_under(bot, files))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crewline_shared::ids::{CallId, MessageId, TaskId};
 use crewline_shared::limits;
-use crewline_shared::protocol::BotState;
+use crewline_shared::protocol::{BotState, TaskStatus};
 use crewline_shared::time::Time;
 use uuid::Uuid;
 
@@ -22,6 +22,9 @@ use crate::rules::presence;
 
 /// Any one body fits whole.
 const TURN_BYTES: usize = 2 * limits::BODY_BYTES + 1000;
+
+/// How long a turn may go on after its task has expired, since a late result is still delivered.
+const EXPIRY_GRACE: Duration = Duration::from_secs(600);
 
 const UNANSWERED: &str = "The owner has been asked, but has not answered yet. Go on without this if you can. \
     If you cannot, end your turn and leave the task open: their answer will wake you.";
@@ -59,6 +62,8 @@ pub struct Glance {
     pub resting: Option<Rest>,
     /// The approvals that its turn is blocked on, and since when.
     pub asking: Vec<(MessageId, Time)>,
+    /// The `Orders::assigned` of its latest turn.
+    pub assigned: Vec<TaskId>,
     pub started_from: ClaudeStart,
 }
 
@@ -73,6 +78,8 @@ pub struct Rest {
 
 pub struct Orders {
     pub mail: Option<Handout>,
+    /// The bot's own open tasks that the mail is about. A turn about a task that had already ended is never cut.
+    pub assigned: Vec<TaskId>,
     pub rulings: Vec<(MessageId, Ruling)>,
     /// When to ask again: at this bell, or after this long.
     pub bell: Bell,
@@ -99,6 +106,14 @@ impl Service {
         let token = generation.hash();
         self.synced(move |work| {
             work.db.member_by_token(&token)?.map_or(Ok(()), |bot| work.db.set_conversation(bot.id, Some(conversation)))
+        })
+        .await
+    }
+
+    pub async fn warn_owner_of(&self, crew: String, warning: String) -> Result<()> {
+        self.synced(move |work| {
+            let crews = work.db.crews()?;
+            crews.iter().filter(|known| known.name == crew).try_for_each(|crew| work.tell_owner(crew.id, &warning))
         })
         .await
     }
@@ -144,7 +159,11 @@ impl Work<'_> {
         if presence::hold(me, crew, self.now).is_some() {
             return Ok(None);
         }
-        let (mut rulings, mut asking, mut times) = (Vec::new(), Vec::new(), Vec::new());
+        let cut = if glance.resting.is_none() { self.unwanted_from(me, &glance.assigned)? } else { None };
+        if cut.is_some_and(|time| time <= self.now) {
+            return Ok(None);
+        }
+        let (mut rulings, mut asking, mut times) = (Vec::new(), Vec::new(), Vec::from_iter(cut));
         for (id, since) in glance.asking {
             match self.take_ruling(id)? {
                 Some(ruling) => rulings.push((id, ruling)),
@@ -182,7 +201,25 @@ impl Work<'_> {
         self.live.bot(me.id, |live| (live.asking, live.mail_queued) = (asking, glance.mail_queued || mail.is_some()));
         self.live.set_activity(me.id, Some(state), self.now);
         let within = times.into_iter().min().map(|time| time.since(self.now));
-        Ok(Some(Orders { mail, rulings, bell: self.live.bell(Topic::Member(me.id)), within }))
+        let mut assigned = Vec::new();
+        for &id in mail.iter().flat_map(|mail| &mail.tasks) {
+            let task = self.db.task(Filter::Everything, id)?;
+            assigned.extend(task.filter(|task| task.assignee == me.id && task.status == TaskStatus::Open).map(|_| id));
+        }
+        Ok(Some(Orders { mail, assigned, rulings, bell: self.live.bell(Topic::Member(me.id)), within }))
+    }
+
+    /// When a turn about these tasks is to be cut, because nobody waits for it any more.
+    fn unwanted_from(&self, me: &Member, tasks: &[TaskId]) -> Result<Option<Time>> {
+        if tasks.is_empty() || self.db.open_task_count(me.id)? > 0 {
+            return Ok(None);
+        }
+        let mut latest = None;
+        for &id in tasks {
+            let task = self.db.task(Filter::Everything, id)?;
+            latest = latest.max(task.and_then(|task| cut_time(task.status, task.deadline, self.now)));
+        }
+        Ok(latest)
     }
 
     fn is_outdated(&self, start: &ClaudeStart, me: &Member, crew: &Crew) -> Result<bool> {
@@ -194,5 +231,25 @@ impl Work<'_> {
     /// Mail that has failed many times keeps its turn to itself, so that a crash is blamed on the right message.
     fn suspect_in_flight(&self, me: &Member) -> Result<bool> {
         Ok(self.db.handed(me.id)?.iter().any(|delivery| delivery.failed_attempts > 1))
+    }
+}
+
+fn cut_time(status: TaskStatus, deadline: Time, now: Time) -> Option<Time> {
+    match status {
+        TaskStatus::Cancelled => Some(now),
+        TaskStatus::Expired => Some(deadline + EXPIRY_GRACE),
+        TaskStatus::Open | TaskStatus::Done | TaskStatus::Failed => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expired_task_has_ten_minutes_and_a_cancelled_one_has_none() {
+        let cut = |status| cut_time(status, Time(1000), Time(2000)).map(|time| time.0);
+        let statuses = [TaskStatus::Cancelled, TaskStatus::Expired, TaskStatus::Done];
+        assert_eq!(statuses.map(cut), [Some(2000), Some(601_000), None]);
     }
 }

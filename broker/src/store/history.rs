@@ -1,14 +1,14 @@
 //! Lists for the command line, a page at a time.
 
 use crewline_shared::ids::{MessageId, TaskId};
-use crewline_shared::protocol::{LogLine, Page, TaskView};
+use crewline_shared::protocol::{LogLine, Page, TaskView, WorkState};
 use rusqlite::{Params, Row};
 
 use super::columns::{Columns, plain, typed};
 use super::search::phrase;
 use super::{Read, Store};
 use crate::error::Result;
-use crate::model::{CrewId, Filter};
+use crate::model::{CrewId, Filter, MemberId};
 
 /// A page ends after the message that fills it, so that no list holds up the broker or swells it.
 const PAGE_BYTES: usize = 512 * 1024;
@@ -20,6 +20,7 @@ macro_rules! tasks {
             "SELECT t.message, t.id, c.name, r.handle, a.handle, m.body, status,
                     iif(status IN ('done', 'failed'), (SELECT body FROM messages WHERE id = report), NULL),
                     late, hops, origin, parent, created, deadline, settled, branch, end_commit,
+                    end_files = base_commit, end_files = end_commit,
                     (SELECT total(cost_usd) FROM spend WHERE task = t.id)
              FROM tasks t CROSS JOIN messages m ON m.id = t.message CROSS JOIN crews c ON c.id = t.crew
              CROSS JOIN members r ON r.id = requester CROSS JOIN members a ON a.id = assignee ",
@@ -72,6 +73,12 @@ fn task(row: &Row) -> Read<(MessageId, TaskView)> {
         settled: next.typed()?,
         branch: next.plain()?,
         commit: next.plain()?,
+        work: match (next.plain::<Option<bool>>()?, next.plain::<Option<bool>>()?) {
+            (_, None) => None,
+            (Some(true), _) => Some(WorkState::Unchanged),
+            (_, Some(true)) => Some(WorkState::Committed),
+            (_, Some(false)) => Some(WorkState::Uncommitted),
+        },
         cost_usd: next.plain()?,
     };
     Ok((place, view))
@@ -98,6 +105,16 @@ fn line(row: &Row) -> Read<(MessageId, LogLine)> {
 impl Store {
     pub fn task_view(&self, id: TaskId) -> Result<TaskView> {
         Ok(self.one(tasks!("WHERE t.id = ?"), [id.0], task)?.1)
+    }
+
+    /// The commit on which these files of a bot's earlier result lay.
+    pub fn commit_under(&self, bot: MemberId, files: &str) -> Result<Option<String>> {
+        let sql = "SELECT end_commit FROM tasks WHERE assignee = ? AND end_files = ? ORDER BY message DESC LIMIT 1";
+        self.first(sql, (bot.0, files), plain)
+    }
+
+    pub fn has_token(&self, bot: MemberId) -> Result<bool> {
+        self.one("SELECT token_hash NOT NULL FROM members WHERE id = ?", [bot.0], plain)
     }
 
     /// `shorten` runs on each task as it is read.

@@ -126,9 +126,9 @@ impl Command {
             Self::Mcp => return Ok(crewline_shim::main()),
             // Taken from the process, because the parser would drop a `--` or a global flag.
             Self::Keep { .. } => {
-                return Ok(crewline_broker::keep(
+                return Ok(crate::exit::of_child(crewline_broker::keep(
                     std::env::args_os().skip_while(|word| word != "keep").skip(1).collect(),
-                ));
+                )));
             }
         }?;
         Ok(ExitCode::SUCCESS)

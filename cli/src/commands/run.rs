@@ -1,20 +1,22 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::process::ExitStatusExt;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
+use crewline_settings::{CONFIG_VARIABLE, config_dir};
 use crewline_shared::ids::CallId;
 use crewline_shared::protocol::{Launch, OwnerRequest};
 use crewline_shared::vars;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::context::Context;
-use crate::output;
+use crate::{exit, output};
 
 /// Claude Code that fails sooner than this never got as far as the conversation.
 const AT_ONCE: Duration = Duration::from_secs(30);
@@ -38,6 +40,10 @@ impl Args {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
         // This also starts the broker, which makes the lock's folder.
         let bot = context.find_bot(self.bot.clone()).await?;
+        ensure!(
+            std::io::stdin().is_terminal() && output::is_terminal(),
+            "`crewline run` needs a terminal. From a script, use `crewline ask` or `crewline send`."
+        );
         let lock = CallId::fresh();
         let _held = Held::at(context.client.endpoint().home.terminal_lock(lock))?;
         let mut launch: Launch =
@@ -55,26 +61,30 @@ impl Args {
                 status = supervise(&launch, &self.claude_args).await?;
             }
         }
-        let code = status.code().or(status.signal().map(|signal| 128 + signal));
-        Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+        Ok(exit::of_child(status))
     }
 }
 
 /// The broker takes the bot back when this lock is released, however we end.
 struct Held {
     path: PathBuf,
-    _file: File,
+    file: File,
 }
 
 impl Held {
     fn at(path: PathBuf) -> Result<Self> {
         let file = File::create_new(&path).and_then(|file| file.lock().map(|()| file));
-        Ok(Self { _file: file.with_context(|| format!("cannot lock {}", path.display()))?, path })
+        let file = file.with_context(|| format!("cannot lock {}", path.display()))?;
+        // Claude Code inherits it, so that the bot stays taken if only we are killed.
+        fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        Ok(Self { file, path })
     }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
+        // Something that Claude Code left running may still have the file open.
+        let _ = self.file.unlock();
         let _ = fs::remove_file(&self.path);
     }
 }
@@ -102,9 +112,7 @@ async fn supervise(launch: &Launch, more: &[OsString]) -> Result<ExitStatus> {
 
 /// Tells a lost conversation from other reasons to fail at once, such as a mistyped argument.
 fn is_saved(launch: &Launch, conversation: &str) -> bool {
-    const CONFIG: &str = "CLAUDE_CONFIG_DIR";
-    let config = launch.env.get(CONFIG).map(PathBuf::from).or_else(|| vars::get(CONFIG).map(PathBuf::from));
-    let config = config.or_else(|| Some(std::env::home_dir()?.join(".claude"))).unwrap_or_default();
+    let config = launch.env.get(CONFIG_VARIABLE).map_or_else(config_dir, PathBuf::from);
     let mut projects = fs::read_dir(config.join("projects")).into_iter().flatten().flatten();
     projects.any(|project| project.path().join(format!("{conversation}.jsonl")).exists())
 }

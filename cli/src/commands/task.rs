@@ -86,8 +86,12 @@ impl Command {
                 if options.json {
                     return output::json(&diff);
                 }
-                if diff.diff.is_empty() {
+                if diff.commits_only {
+                    output::remark("The record of uncommitted work went with the worktree, so this compares commits.");
+                } else if diff.diff.is_empty() {
                     output::remark("The task has changed nothing.");
+                }
+                if diff.diff.is_empty() {
                     return Ok(());
                 }
                 output::result(&diff.diff)
@@ -137,8 +141,7 @@ async fn show(context: &Context, id: TaskId) -> Result<()> {
             ("Created", render::local_time(task.created)),
             ("Deadline", render::local_time(task.deadline)),
             ("Settled", task.settled.map(render::local_time).unwrap_or_default()),
-            ("Branch", task.branch.clone().unwrap_or_default()),
-            ("Commit", task.commit.clone().unwrap_or_default()),
+            ("Work", render::work(task).unwrap_or_default()),
             ("Cost", text::dollars(task.cost_usd) + &of_chain),
         ];
         let mut screen =

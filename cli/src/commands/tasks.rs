@@ -29,7 +29,7 @@ pub fn table(tasks: &[TaskView]) -> Screen {
             crew.clone(),
             format!("@{from}"),
             format!("@{to}"),
-            render::task_state(task) + &render::work(task).map(|work| format!(", on {work}")).unwrap_or_default(),
+            render::task_state(task) + &render::work(task).map(|work| format!(", {work}")).unwrap_or_default(),
             text::excerpt(body),
         ]
     });

@@ -84,7 +84,7 @@ pub struct Bot {
     pub deny: Vec<String>,
     /// More MCP servers, by name, each as in Claude Code's `mcpServers`.
     pub mcp_servers: BTreeMap<String, Map<String, Value>>,
-    /// The hooks in its folder's Claude Code settings run. The bot can edit what they run.
+    /// Its folder's Claude Code settings apply, hooks included. The bot can edit what they run.
     pub repo_hooks: bool,
     /// It may propose changes to the crew's specs.
     #[serde(default = "yes")]

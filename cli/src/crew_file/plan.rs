@@ -1,7 +1,7 @@
 //! The steps from the crew that the broker has to the one that a file wants.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use crewline_broker::rules_api::handle;
@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::format::Limits;
-use super::settings::{ALLOW, FOLDER, Setting, Settings};
+use super::settings::{ALLOW, FOLDER, MCP_SERVER, PROGRAM, REPO_HOOKS, SETUP, Setting, Settings};
 use super::{Source, TESTS_RUN_ANY_CODE, Wanted};
 use crate::output::Screen;
 use crate::text;
@@ -48,10 +48,12 @@ impl Standing {
 
 /// The change that would make this bot.
 fn as_change(bot: BotView, settings: BotSettings, has_own_folder: bool) -> BotChange {
+    // It then differs from any folder that a file can want, and so is made again.
+    let gone = (!bot.dir.exists()).then(|| PathBuf::from(format!("{}, which is gone", bot.dir.display())));
     BotChange {
         role: Some(bot.role),
-        dir: Some(bot.dir).filter(|_| !has_own_folder),
-        worktree_of: settings.worktree.map(|tree| tree.repo),
+        worktree_of: settings.worktree.map(|tree| tree.repo).filter(|_| gone.is_none()),
+        dir: gone.or(Some(bot.dir).filter(|_| !has_own_folder)),
         program: Some(bot.program),
         setup: settings.setup,
         env: Some(settings.env),
@@ -181,10 +183,31 @@ impl Plan {
             screen = screen.line(format!("@{bot} is not in the file, and stays as it is. To remove it: {removal}"));
         }
         let mut added = self.steps.iter().flat_map(|step| &step.added);
-        match added.any(|setting| setting.key == ALLOW && setting.value.starts_with("Bash")) {
-            true => screen.heading(TESTS_RUN_ANY_CODE),
-            false => screen,
+        if added.any(|setting| setting.key == ALLOW && setting.value.starts_with("Bash")) {
+            screen = screen.heading(TESTS_RUN_ANY_CODE);
         }
+        self.warnings().fold(screen, Screen::heading)
+    }
+
+    /// What would run as the owner, or reach beyond the repository, with no approval.
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let folder = self.file.parent().unwrap_or(&self.file);
+        let top = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder);
+        let risk = move |Setting { key, value }: &Setting| match *key {
+            PROGRAM => Some("runs its program as you".to_owned()),
+            SETUP => Some("runs its set-up command as you".to_owned()),
+            MCP_SERVER => Some("starts or calls an MCP server as you".to_owned()),
+            REPO_HOOKS => Some("lets its folder's Claude Code settings run programs as you".to_owned()),
+            FOLDER if Path::new(value).is_absolute() && !Path::new(value).starts_with(top) => {
+                Some(format!("can edit {value}, outside this repository"))
+            }
+            _ => None,
+        };
+        self.steps.iter().filter_map(move |step| {
+            let mut risks: Vec<_> = step.added.iter().filter_map(risk).collect();
+            risks.dedup();
+            (!risks.is_empty()).then(|| format!("Without asking, {} {}.", step.name, risks.join(", and ")))
+        })
     }
 
     pub async fn apply(&mut self, client: &Client) -> Result<()> {

@@ -19,7 +19,10 @@ pub struct Setting {
 pub const ALLOW: &str = "allow";
 pub const FOLDER: &str = "folder";
 const ENV: &str = "env";
-const MCP_SERVER: &str = "mcp_server";
+pub const PROGRAM: &str = "program";
+pub const SETUP: &str = "setup";
+pub const REPO_HOOKS: &str = "repo_hooks";
+pub const MCP_SERVER: &str = "mcp_server";
 
 #[derive(Default)]
 pub struct Settings(Vec<Setting>);
@@ -60,16 +63,16 @@ impl Settings {
             (None, Some(dir)) => dir.display().to_string(),
             (None, None) => "its own, in crewline's home".into(),
         };
-        let hooks = "true: the hooks in its folder run, and it can edit what they run";
+        let hooks = "true: its folder's Claude Code settings apply, hooks included, and it can edit what they run";
         Self::default()
             .with("engine", [engine])
             .with("role", role)
             .with(FOLDER, [folder])
-            .with("program", program.filter(|words| !words.is_empty()).map(|words| json!(words)))
-            .with("setup", setup)
+            .with(PROGRAM, program.filter(|words| !words.is_empty()).map(|words| json!(words)))
+            .with(SETUP, setup)
             .with(ENV, env.into_iter().flatten().map(|(name, value)| format!("{name} = {}", json!(value))))
             .with(MCP_SERVER, mcp_servers.into_iter().flatten().map(|(name, entry)| format!("{name} = {entry}")))
-            .with("repo_hooks", (repo_hooks == Some(true)).then_some(hooks))
+            .with(REPO_HOOKS, (repo_hooks == Some(true)).then_some(hooks))
             .with(ALLOW, allow.into_iter().flatten())
             .with("deny", deny.into_iter().flatten())
             .with("propose", propose.filter(|may| !may))

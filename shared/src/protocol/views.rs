@@ -173,7 +173,19 @@ pub struct TaskView {
     /// Where an assignee with a worktree left its work.
     pub branch: Option<String>,
     pub commit: Option<String>,
+    /// Whether that commit holds the work.
+    pub work: Option<WorkState>,
     pub cost_usd: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkState {
+    Committed,
+    /// The bot's folder holds changes that the commit does not.
+    Uncommitted,
+    /// The files are as they were before the task.
+    Unchanged,
 }
 
 /// One message on its way to one member.
@@ -259,6 +271,8 @@ pub struct TaskDiff {
     pub base: String,
     /// Absent while the task is open: the diff then ends at the worktree's files.
     pub commit: Option<String>,
+    /// The record of uncommitted files went with the worktree, so commits stand in for it.
+    pub commits_only: bool,
     pub diff: String,
 }
 

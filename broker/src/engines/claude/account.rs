@@ -1,23 +1,27 @@
 //! The owner's Claude Code files, which are only ever read, and the account that bots are billed to.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::Path;
 
+use crewline_settings::config_dir;
 use crewline_shared::vars;
 use serde_json::Value;
 
 use crate::error::{Result, refuse};
 
-pub fn config_dir() -> PathBuf {
-    vars::get("CLAUDE_CONFIG_DIR")
-        .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude"), PathBuf::from)
+pub fn settings() -> Result<Value> {
+    read_settings(&config_dir().join("settings.json"))
 }
 
 /// A file that cannot be read is refused, since a bot would run without its deny rules.
-pub fn settings() -> Result<Value> {
-    let path = config_dir().join("settings.json");
-    let text = match std::fs::read_to_string(&path) {
+pub fn read_settings(path: &Path) -> Result<Value> {
+    // Reading a pipe or a device might never end.
+    if !path.is_file() && path.exists() {
+        refuse!("{} is not a file.", path.display());
+    }
+    let text = match std::fs::read_to_string(path) {
         Ok(text) => text,
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Value::Null),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Value::Null),
         Err(error) => refuse!("{} cannot be read: {error}", path.display()),
     };
     match text.trim_start_matches('\u{feff}').trim() {

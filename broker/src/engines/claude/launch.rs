@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use crewline_settings::{Surroundings, mcp_config, rules, settings};
+use crewline_settings::{FolderSettings, Surroundings, mcp_config, rules, settings};
 use crewline_shared::home::Home;
 use crewline_shared::protocol::Launch;
 use crewline_shared::vars;
 use uuid::Uuid;
 
-use super::account;
+use super::{account, project};
 use crate::daemon::write_private;
 use crate::engines::process::{self, STARTED_IN, THIS_PROGRAM};
 use crate::error::{Error, Result};
@@ -16,9 +16,16 @@ use crate::folders;
 use crate::model::Bot;
 use crate::service::{ClaudeStart, Generation};
 
-/// `conversation` is the bot's own, or else the id for a new one.
-pub fn headless(home: &Home, generation: &Generation, start: &ClaudeStart, conversation: Uuid) -> Result<Launch> {
-    let mut launch = common(home, generation, start, false)?;
+/// `conversation` is the bot's own, or else the id for a new one. Also returns warnings for the owner.
+pub fn headless(
+    home: &Home,
+    generation: &Generation,
+    start: &ClaudeStart,
+    conversation: Uuid,
+) -> Result<(Launch, Vec<String>)> {
+    folders::checked(home, &start.bot.dir)?;
+    let unloaded = (!start.bot.settings.repo_hooks).then(|| project::settings(&start.bot)).transpose()?;
+    let mut launch = common(home, generation, start, false, unloaded.as_deref())?;
     let flags = "-p --input-format stream-json --output-format stream-json --verbose --permission-prompt-tool stdio";
     launch.arguments.extend(flags.split(' ').map(String::from));
     if start.conversation.is_none() {
@@ -28,11 +35,11 @@ pub fn headless(home: &Home, generation: &Generation, start: &ClaudeStart, conve
     if let Some(budget) = start.budget_usd {
         launch.arguments.push(format!("--max-budget-usd={:.4}", budget.max(0.0) + 0.0001));
     }
-    Ok(launch)
+    Ok((launch, project::warnings(&unloaded.unwrap_or_default())))
 }
 
 pub fn in_terminal(home: &Home, generation: &Generation, start: &ClaudeStart) -> Result<Launch> {
-    let mut launch = common(home, generation, start, true)?;
+    let mut launch = common(home, generation, start, true, None)?;
     launch.env.insert(vars::TERMINAL.into(), "1".into());
     // It outlives the broker, so a tool call may have to start the next one.
     launch.env.remove(vars::SOCKET);
@@ -44,8 +51,16 @@ pub fn program(bot: &Bot) -> Result<PathBuf> {
         .map_err(|missing| Error::Refused(format!("{missing}. Install Claude Code, or set {}.", vars::CLAUDE)))
 }
 
-fn common(home: &Home, generation: &Generation, start: &ClaudeStart, terminal: bool) -> Result<Launch> {
+/// `unloaded` holds the folder's settings if Claude Code is not to load them itself.
+fn common(
+    home: &Home,
+    generation: &Generation,
+    start: &ClaudeStart,
+    terminal: bool,
+    unloaded: Option<&[FolderSettings]>,
+) -> Result<Launch> {
     let bot = &start.bot;
+    let (dir, mut env) = (folders::checked(home, &bot.dir)?, process::environment(home, generation, bot));
     let program = program(bot)?;
     let folder = folders::private_to(home, start.id);
     std::fs::create_dir_all(&folder)?;
@@ -56,18 +71,20 @@ fn common(home: &Home, generation: &Generation, start: &ClaudeStart, terminal: b
     let around = Surroundings {
         private: &[home.private(), home.private().canonicalize()?],
         readable: &start.readable,
-        owner_config: &account::config_dir(),
+        owner_config: &crewline_settings::config_dir(),
         owner_settings: &account::settings()?,
+        folder_settings: unloaded.unwrap_or_default(),
         terminal,
     };
     let (shim, shim_arguments) = crewline_shared::shim_command(&THIS_PROGRAM);
     let servers = mcp_config(&shim, shim_arguments, &bot.settings.mcp_servers);
-    let prompt = rules(&start.handle, &start.crew, &bot.role, bot.settings.instructions.as_deref());
+    let mut prompt = rules(&start.handle, &start.crew, &bot.role, bot.settings.instructions.as_deref());
+    prompt.extend(unloaded.map(|_| project::memory(&dir)));
     // With `=`, a flag that takes a list cannot swallow the arguments that the owner adds.
     let mut arguments = vec![
         format!("--mcp-config={}", write("mcp.json", format!("{servers:#}"))?),
         "--strict-mcp-config".into(),
-        "--setting-sources=project,local".into(),
+        format!("--setting-sources={}", if unloaded.is_some() { "" } else { "project,local" }),
         "--settings".into(),
         write("settings.json", format!("{:#}", settings(&around, &bot.settings)))?,
         format!("--append-system-prompt-file={}", write("rules.md", prompt)?),
@@ -76,6 +93,10 @@ fn common(home: &Home, generation: &Generation, start: &ClaudeStart, terminal: b
     ];
     arguments.extend(bot.settings.model.iter().map(|model| format!("--model={model}")));
     arguments.extend(start.conversation.iter().flat_map(|id| ["--resume".into(), id.to_string()]));
-    let (dir, env) = (folders::checked(home, &bot.dir)?, process::environment(home, generation, bot));
+    if unloaded.is_some() {
+        // With no sources, CLAUDE.md loads only from an added folder.
+        arguments.push(format!("--add-dir={}", dir.display()));
+        env.insert("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD".into(), "1".into());
+    }
     Ok(Launch { program, arguments, dir, env })
 }

@@ -5,6 +5,7 @@ pub mod events;
 pub mod launch;
 mod meter;
 mod permissions;
+mod project;
 mod session;
 mod turns;
 

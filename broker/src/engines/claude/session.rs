@@ -33,13 +33,17 @@ pub async fn run(
     warnings: &Warnings,
 ) -> Result<Report> {
     let conversation = start.conversation.unwrap_or_else(Uuid::new_v4);
-    let started = launch::headless(service.home(), generation, &start, conversation).and_then(|launch| {
-        Process::start(service.home(), generation, &start.bot, (&launch.program, &launch.arguments), launch.env)
+    let started = launch::headless(service.home(), generation, &start, conversation).and_then(|(launch, ignored)| {
+        let command = (launch.program.as_path(), &launch.arguments[..]);
+        Ok((Process::start(service.home(), generation, &start.bot, command, launch.env)?, ignored))
     });
-    let (mut process, Pipes { stdin, stdout, stderr }) = match started {
+    let ((mut process, Pipes { stdin, stdout, stderr }), ignored) = match started {
         Err(Error::Refused(why)) => return Ok(Ending::CannotStart(why).into()),
         other => other?,
     };
+    for warning in ignored {
+        warnings.give(warning).await;
+    }
     service.live().show(start.id, WatchKind::Event, "waking");
     let (input, lines) = mpsc::unbounded_channel();
     tokio::spawn(feed(stdin, lines));
@@ -74,7 +78,7 @@ async fn converse(
     loop {
         let Some(orders) = service.orders(generation, turns.glance()).await? else { return Ok(Some(Ending::Quiet)) };
         let (bell, look_again) = (orders.bell, orders.within.map(|span| Instant::now() + span));
-        turns.obey(orders.mail, orders.rulings);
+        turns.obey(orders.mail, orders.assigned, orders.rulings);
         loop {
             tokio::select! {
                 biased;

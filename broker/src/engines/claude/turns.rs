@@ -46,6 +46,8 @@ pub struct Turns<'a> {
     turn: Option<Turn>,
     /// The tasks that the latest mail was about.
     about: Vec<TaskId>,
+    /// Those of them that it was given while they were its own and open.
+    assigned: Vec<TaskId>,
     asking: Vec<Asking>,
     background_tasks: usize,
     /// Background work has ended since the last turn began.
@@ -98,6 +100,7 @@ impl<'a> Turns<'a> {
             joined: Vec::new(),
             turn: None,
             about: Vec::new(),
+            assigned: Vec::new(),
             asking: Vec::new(),
             background_tasks: 0,
             follow_up_due: false,
@@ -141,11 +144,12 @@ impl<'a> Turns<'a> {
                 last_words: self.last_words.clone(),
             }),
             asking: self.asking.iter().map(|asking| (asking.approval, asking.since)).collect(),
+            assigned: self.assigned.clone(),
             started_from: self.start.clone(),
         }
     }
 
-    pub fn obey(&mut self, mail: Option<Handout>, rulings: Vec<(MessageId, Ruling)>) {
+    pub fn obey(&mut self, mail: Option<Handout>, assigned: Vec<TaskId>, rulings: Vec<(MessageId, Ruling)>) {
         for (approval, ruling) in rulings {
             if let Some(place) = self.asking.iter().position(|asking| asking.approval == approval) {
                 let asking = self.asking.remove(place);
@@ -156,9 +160,11 @@ impl<'a> Turns<'a> {
             self.show(WatchKind::Mail, &text);
             self.say(events::user_line(id, &text));
             self.queued = Some(id);
-            if self.turn.is_none() {
+            if self.turn.is_none() && self.started.is_empty() {
                 self.about.clear();
+                self.assigned.clear();
             }
+            self.assigned.extend(assigned);
             self.about.extend(tasks);
         }
     }

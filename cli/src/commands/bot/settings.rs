@@ -41,7 +41,7 @@ pub struct Settings {
     /// A variable for its environment; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     env: Option<Vec<String>>,
-    /// Run the hooks in its folder's Claude Code settings, although the bot can edit what they run
+    /// Apply its folder's Claude Code settings, hooks included, although the bot can edit what they run
     #[arg(long, value_name = "BOOL")]
     repo_hooks: Option<bool>,
     /// Let it propose changes to its crew's specs (a new bot may)

@@ -24,7 +24,7 @@ pub fn draw(bot: &BotView) -> Screen {
     }
     fields.extend(settings.mcp_servers.keys().map(|name| ("MCP server", name.clone())));
     fields.extend(settings.env.keys().map(|name| ("Variable", name.clone())));
-    fields.extend(settings.repo_hooks.then(|| ("Repo hooks", "run".to_owned())));
+    fields.extend(settings.repo_hooks.then(|| ("Repo hooks", "its folder's Claude Code settings apply".to_owned())));
     for (may, deed) in [(settings.propose, "propose"), (settings.comment, "comment")] {
         fields.extend((!may).then(|| ("Specs", format!("may not {deed}"))));
     }
