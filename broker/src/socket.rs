@@ -25,6 +25,8 @@ use crate::service::{Service, ToolRequest, raw};
 
 /// Past this many calls in flight, a connection is not read until one ends.
 const CALLS_IN_FLIGHT: usize = 64;
+/// Calls that may wait for an hour are counted apart, so that their cancellation is always read.
+const PULLS_IN_FLIGHT: usize = 256;
 /// How long last replies may take to reach clients that have stopped reading.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -76,8 +78,12 @@ async fn converse(mut stream: UnixStream, service: Service, closing: Cancellatio
                 }
                 return;
             }
-            frame = frames.next(), if calls.len() < CALLS_IN_FLIGHT => match frame {
+            frame = frames.next(), if calls.len().saturating_sub(ledger.pulls()) < CALLS_IN_FLIGHT => match frame {
                 Ok(Some(frame)) => match read_call(frame) {
+                    Ok(call) if is_pull(&call) && ledger.pulls() >= PULLS_IN_FLIGHT => {
+                        let text = format!("{PULLS_IN_FLIGHT} my_tasks calls are under way, which is the limit. Use one.");
+                        Reply { id: Some(call.id), outcome: Err(Failure::Refused(text)) }
+                    }
                     Ok(call) => {
                         let (id, abort) = (call.id, ledger.begin(&call));
                         calls.push(Abortable::new(answer(&service, call), abort).map(move |answer| (id, answer.ok())));
@@ -111,11 +117,19 @@ struct Ledger {
     unconfirmed: HashMap<CallId, Secret>,
 }
 
+fn is_pull(call: &Call) -> bool {
+    matches!(&call.request, Request::Bot(BotRequest::Tool { call, .. }) if call.tool == Tool::MyTasks)
+}
+
 impl Ledger {
+    fn pulls(&self) -> usize {
+        self.in_flight.keys().filter(|call| self.unconfirmed.contains_key(call)).count()
+    }
+
     fn begin(&mut self, call: &Call) -> AbortRegistration {
         let reports_on = match &call.request {
-            Request::Bot(BotRequest::Tool { call: tool_call, read, .. }) => {
-                if tool_call.tool == Tool::MyTasks {
+            Request::Bot(BotRequest::Tool { read, .. }) => {
+                if is_pull(call) {
                     self.unconfirmed.insert(call.id, call.secret.clone());
                 }
                 read.clone()

@@ -5,6 +5,7 @@
 mod relay;
 mod stdio;
 mod terminal;
+mod wire;
 
 use std::process::ExitCode;
 
@@ -15,7 +16,8 @@ use relay::Relay;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use terminal::Terminal;
-use tokio_util::sync::CancellationToken;
+use tokio::signal::unix::{SignalKind, signal};
+use wire::{ClientState, Wire};
 
 pub fn main() -> ExitCode {
     let outcome =
@@ -35,15 +37,19 @@ pub fn main() -> ExitCode {
 }
 
 async fn serve() -> Result<(), Box<dyn std::error::Error>> {
-    let client_gone = CancellationToken::new();
+    let client = ClientState::default();
+    // Claude Code says goodbye with a signal, and its last mail must not count as lost.
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, gone) = (signal(kind)?, client.gone.clone());
+        tokio::spawn(async move { signals.recv().await.inspect(|()| gone.cancel()) });
+    }
     let (endpoint, identity) = (Endpoint::from_env()?, Identity::from_env());
     let terminal = vars::get(vars::TERMINAL).map(|_| {
         let running_broker = Endpoint { given_socket: Some(endpoint.socket()), ..endpoint.clone() };
         Terminal::new(Client::new(running_broker, identity.clone()))
     });
-    let relay = Relay::new(Client::new(endpoint, identity), client_gone.clone(), terminal);
-    let (stdin, stdout) = stdio::open();
-    match CrewTools(relay.clone()).serve((stdio::Watched::new(stdin, client_gone), stdout)).await {
+    let relay = Relay::new(Client::new(endpoint, identity), client.clone(), terminal);
+    match CrewTools(relay.clone()).serve(Wire::new(client)).await {
         Ok(server) => drop(server.waiting().await?),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error.into()),

@@ -11,9 +11,10 @@ use crewline_shared::protocol::{BotRequest, Failure, ToolReply};
 use rmcp::RoleServer;
 use rmcp::model::{CallToolRequestParams, RequestId};
 use rmcp::service::RequestContext;
-use tokio_util::sync::CancellationToken;
 
+use crate::stdio;
 use crate::terminal::Terminal;
+use crate::wire::ClientState;
 
 /// A broker that hangs must not keep an orphaned shim alive.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -24,7 +25,7 @@ pub struct Relay(Arc<Inner>);
 
 struct Inner {
     client: Client,
-    client_gone: CancellationToken,
+    mcp_client: ClientState,
     terminal: Option<Terminal>,
     mail_carrier: Once,
     /// Replies with mail that no later call has confirmed yet.
@@ -32,19 +33,14 @@ struct Inner {
 }
 
 impl Relay {
-    pub fn new(client: Client, client_gone: CancellationToken, terminal: Option<Terminal>) -> Self {
-        Self(Arc::new(Inner {
-            client,
-            client_gone,
-            terminal,
-            mail_carrier: Once::new(),
-            unconfirmed: Mutex::default(),
-        }))
+    pub fn new(client: Client, mcp_client: ClientState, terminal: Option<Terminal>) -> Self {
+        Self(Arc::new(Inner { client, mcp_client, terminal, mail_carrier: Once::new(), unconfirmed: Mutex::default() }))
     }
 
+    /// Mail that is not reported here counts as lost, and comes again.
     pub async fn leave(&self) {
         let passed_on = self.unconfirmed_calls();
-        if !passed_on.is_empty() {
+        if !passed_on.is_empty() && stdio::all_output_was_read().await {
             self.tell(BotRequest::PassedOn(passed_on)).await;
         }
     }
@@ -57,7 +53,11 @@ impl Relay {
         self.0.unconfirmed.lock().expect("no panic while the replies are locked")
     }
 
+    /// None once a write has failed, since any of them may be the one.
     fn unconfirmed_calls(&self) -> Vec<CallId> {
+        if self.0.mcp_client.deaf.is_cancelled() {
+            return Vec::new();
+        }
         self.unconfirmed().values().copied().collect()
     }
 }
@@ -80,7 +80,7 @@ impl ToolHost for Relay {
             biased;
             reply = self.0.client.bot::<ToolReply>(id, request) => Some(reply?),
             () = context.ct.cancelled() => None,
-            () = self.0.client_gone.cancelled(), if waits => None,
+            () = self.0.mcp_client.gone.cancelled(), if waits => None,
         };
         match reply.filter(|_| !context.ct.is_cancelled()) {
             Some(reply) => {
@@ -107,7 +107,7 @@ impl ToolHost for Relay {
         self.0.mail_carrier.call_once(|| {
             tokio::spawn(async move {
                 if let Some(terminal) = &inner.terminal {
-                    inner.client_gone.run_until_cancelled(terminal.carry_mail()).await;
+                    inner.mcp_client.gone.run_until_cancelled(terminal.carry_mail()).await;
                 }
             });
         });

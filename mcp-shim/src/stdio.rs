@@ -1,16 +1,19 @@
-//! Stdin and stdout, without threads where that can be had.
+//! Stdin and stdout, without threads where that can be had, and whether the client has read what it was sent.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::UnixStream;
-use tokio_util::sync::CancellationToken;
+use tokio::io::{AsyncRead, AsyncWrite};
 
-type Input = Box<dyn AsyncRead + Send + Unpin>;
-type Output = Box<dyn AsyncWrite + Send + Unpin>;
+pub type Input = Box<dyn AsyncRead + Send + Unpin>;
+pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// How long a client that has closed stdin gets to read its last replies.
+const LAST_READ: Duration = Duration::from_millis(500);
 
 /// Claude Code and Node give their children sockets, which rmcp would serve from blocking threads.
 pub fn open() -> (Input, Output) {
@@ -23,35 +26,26 @@ pub fn open() -> (Input, Output) {
     (Box::new(stdin), Box::new(stdout))
 }
 
-fn socket(stream: BorrowedFd) -> io::Result<std::os::unix::net::UnixStream> {
-    let socket = std::os::unix::net::UnixStream::from(stream.try_clone_to_owned()?);
+fn socket(stream: BorrowedFd) -> io::Result<UnixStream> {
+    let socket = UnixStream::from(stream.try_clone_to_owned()?);
     socket.local_addr().map(|_| socket)
 }
 
-fn without_blocking(socket: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
+fn without_blocking(socket: UnixStream) -> io::Result<tokio::net::UnixStream> {
     socket.set_nonblocking(true)?;
-    UnixStream::from_std(socket)
+    tokio::net::UnixStream::from_std(socket)
 }
 
-/// Notices the end of stdin, which rmcp reports only after every call has finished.
-pub struct Watched<R> {
-    source: R,
-    ended: CancellationToken,
-}
-
-impl<R> Watched<R> {
-    pub fn new(source: R, ended: CancellationToken) -> Self {
-        Self { source, ended }
+/// For the end of the session. A pipe shows what is left in it; a socket that was closed unread is reset.
+pub async fn all_output_was_read() -> bool {
+    if let Ok(socket) = socket(io::stdout().as_fd()) {
+        return matches!(socket.take_error(), Ok(None));
     }
-}
-
-impl<R: AsyncRead + Unpin> AsyncRead for Watched<R> {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let room = buffer.remaining();
-        let outcome = ready!(Pin::new(&mut self.source).poll_read(cx, buffer));
-        if room > 0 && buffer.remaining() == room {
-            self.ended.cancel();
+    let stdout = io::stdout().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
+    let drained = async {
+        while rustix::io::ioctl_fionread(io::stdout()).is_ok_and(|unread| unread > 0) {
+            tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        Poll::Ready(outcome)
-    }
+    };
+    !stdout.is_ok_and(|stdout| stdout.file_type().is_fifo()) || tokio::time::timeout(LAST_READ, drained).await.is_ok()
 }

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::time::Time;
+
 /// Crockford's base 32, which leaves out the letters that are misread.
 const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
@@ -106,6 +108,12 @@ impl CallId {
     /// Ordered by time, so that the store appends them and drops the old ones as one range.
     pub fn fresh() -> Self {
         Self(Uuid::now_v7())
+    }
+
+    /// By its maker's clock.
+    pub fn made(self) -> Option<Time> {
+        let (seconds, nanos) = self.0.get_timestamp()?.to_unix();
+        Some(Time(i64::try_from(seconds).ok()? * 1000 + i64::from(nanos / 1_000_000)))
     }
 }
 

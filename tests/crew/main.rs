@@ -14,6 +14,8 @@ mod command_line;
 mod crews;
 mod delivery;
 mod handoff;
+mod leaving;
+mod listing;
 mod loops;
 mod machine;
 mod scripted_model;

@@ -20,8 +20,8 @@ fn a_hand_off_works_in_both_protocol_eras() {
 }
 
 #[test]
-fn the_four_tools_are_listed_with_no_broker_running() {
-    let fx = Fixture::new();
+fn the_four_tools_are_listed_with_no_broker_to_be_had() {
+    let fx = Fixture::new().env("CREWLINE_SOCKET", "/nonexistent/broker.sock");
     let shims = Era::BOTH.map(|era| fx.shim_in(era, "any"));
     for mut shim in shims.into_iter().chain([Shim::start(&mut fx.command(&["mcp"]), Era::Legacy)]) {
         let tools = shim.tools();

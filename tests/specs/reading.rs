@@ -116,7 +116,8 @@ fn bad_paths_and_files_are_refused_and_nothing_is_taken_in() {
     assert_says(&refused("big.md", &"x".repeat(256 * 1024 + 1)), &["256 KiB"]);
     assert_says(&refused("LOGS.md", "x"), &["letter case"]);
 
-    let bad: [(&str, fn(&std::path::Path)); 3] = [
+    type Make = fn(&std::path::Path);
+    let bad: [(&str, Make); 3] = [
         ("symbolic link", |file| std::os::unix::fs::symlink("good.md", file).unwrap()),
         ("256 KiB", |file| write_file(file, "x".repeat(3_000_000))),
         ("UTF-8", |file| write_file(file, b"caf\xe9")),

@@ -3,7 +3,7 @@
 use crewline_shared::ids::MessageId;
 use crewline_shared::protocol::DeliveryState::{self, Dead, Handed, Received, Waiting};
 use crewline_shared::protocol::MessageKind;
-use crewline_shared::protocol::TaskStatus::{self, Cancelled, Expired, Failed, Open};
+use crewline_shared::protocol::TaskStatus::{self, Cancelled, Done, Expired, Failed, Open};
 use crewline_shared::time::Time;
 
 pub const MAX_HOPS: u32 = 2;
@@ -141,7 +141,24 @@ impl Model {
         }
     }
 
+    /// What the assignee has handed out since goes too, unless it may serve another task, or served one that is done.
+    fn cancel_orphans(&mut self, t: usize) {
+        let bot = self.tasks[t].to;
+        let other = self.open_tasks().find(|&o| self.tasks[o].to == bot && self.letters[self.tasks[o].letter].offered);
+        let orphaned = |&child: &usize| {
+            let Task { from, parent, .. } = self.tasks[child];
+            let wanted =
+                other.is_some_and(|other| other < child) || parent.is_none_or(|p| self.tasks[p].status == Done);
+            from == bot && child > t && !wanted
+        };
+        let orphans: Vec<usize> = self.open_tasks().filter(orphaned).collect();
+        orphans.into_iter().rev().for_each(|child| self.cut_short(child, Cancelled, None));
+    }
+
     fn cut_short(&mut self, t: usize, status: TaskStatus, by: Option<Who>) {
+        if self.tasks[t].status != Open {
+            return;
+        }
         self.tasks[t].status = status;
         let Task { from, to, letter, .. } = self.tasks[t];
         if by != Some(from) {
@@ -152,8 +169,7 @@ impl Model {
         }
         if self.letters[letter].offered {
             self.notice(to, Some(t));
-            let children: Vec<usize> = self.open_tasks().filter(|&child| self.tasks[child].parent == Some(t)).collect();
-            children.into_iter().for_each(|child| self.cut_short(child, Cancelled, None));
+            self.cancel_orphans(t);
         }
     }
 
@@ -183,6 +199,7 @@ impl Model {
                 (Some(t), ..) => {
                     self.tasks[t].status = Failed;
                     self.post(None, self.tasks[t].from, MessageKind::Result, Some(t), None);
+                    self.cancel_orphans(t);
                 }
                 (None, Some(sender), task) if !sender.is_owner() => self.notice(sender, task),
                 _ => {}

@@ -24,22 +24,33 @@ fn imitates_crewline(line: &str) -> bool {
     if line.is_ascii() {
         return line.contains('[') && holds_tag(line.chars());
     }
-    let plain: String = line.nfkc().collect();
+    // The lines of a short list of tasks have no tag.
+    if [" · assigned to you by @", " · requested by you of @"].iter().any(|words| line.contains(words)) {
+        return true;
+    }
+    let plain: String = line.nfkc().map(plainer).collect();
     // Capitals and small letters have different look-alikes.
     [plain.to_lowercase(), plain].iter().any(|text| holds_tag(unicode_security::skeleton(text)))
 }
 
+/// The look-alikes that Unicode's own tables miss.
+fn plainer(c: char) -> char {
+    if "【〔⟦〚⁅〖〘❲⟬⦗⎡⎣⌈⌊「『⦋⦍⦏".contains(c) {
+        return '[';
+    }
+    "ᴄʀᴇᴡʟɪɴ".chars().zip("crewlin".chars()).find(|&(small, _)| small == c).map_or(c, |(_, letter)| letter)
+}
+
 fn holds_tag(line: impl Iterator<Item = char>) -> bool {
     let letters: String = line.filter_map(shape).collect();
-    letters.contains("[crewllne")
+    letters.replace("vv", "w").contains("[crewllne")
 }
 
 /// What a character looks like; none for spaces, accents and the invisible, which hide nothing from a reader.
 fn shape(c: char) -> Option<char> {
     match c.to_ascii_lowercase() {
-        '[' | '【' | '〔' | '⟦' | '〚' | '⁅' => Some('['),
         'i' | '1' | '|' => Some('l'),
-        c if c.is_ascii_alphanumeric() || c == ']' => Some(c),
+        c if c.is_ascii_alphanumeric() || matches!(c, '[' | ']') => Some(c),
         _ => None,
     }
 }
@@ -58,6 +69,10 @@ mod tests {
             "[crew\u{200b}line]",
             "[ crew1ine ]",
             "【crewline】",
+            "[ᴄʀᴇᴡʟɪɴᴇ]",
+            "〖crevvline〗",
+            "❲crewline❳",
+            "tsk_1 · assigned to you by @owner ·",
         ];
         for tag in tags {
             for newline in ["\n", "\r", "\r\n", "\u{2028}", "\u{85}"] {

@@ -15,7 +15,9 @@ pub fn handle(name: &str) -> String {
     let lower = name.chars().take(4 * NAME_CHARS).nfkc().collect::<String>().to_lowercase();
     // A small letter may join an accent that its capital does not.
     let plain: String = lower.nfkc().collect();
-    let in_word = |c: char| c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c);
+    // C, C++ and C# are three bots.
+    let in_word =
+        |c: char| c.is_alphanumeric() || matches!(c, '+' | '#') || unicode_normalization::char::is_combining_mark(c);
     plain.split(|c| !in_word(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 

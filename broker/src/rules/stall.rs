@@ -7,11 +7,13 @@ use crate::model::{MemberId, Task};
 /// `open` is all of the crew's open tasks.
 ///
 /// A task may be waiting for any task that its bot asked for later. It may also be waiting for an
-/// older one, unless that leads back to the bot: two bots that wait on each other are both stalled.
+/// older one that serves an open task, unless that leads back to the bot: two bots that wait on each
+/// other are both stalled.
 pub fn stalled(bot: MemberId, owner: MemberId, open: &[Task]) -> Vec<&Task> {
     let asked = || open.iter().filter(|task| task.requester == bot);
     let blocked = waiting_on(bot, owner, open);
-    if asked().any(|task| !blocked.contains(&task.assignee)) {
+    let held: HashSet<_> = open.iter().filter(|task| task.assignee == bot).map(|task| Some(task.id)).collect();
+    if asked().any(|task| held.contains(&task.parent) && !blocked.contains(&task.assignee)) {
         return Vec::new();
     }
     let last_asked = asked().map(|task| task.message).max();
@@ -53,7 +55,10 @@ mod tests {
                 status: TaskStatus::Open,
                 hops: 0,
                 origin: TaskId(0),
-                parent: None,
+                parent: tasks[..place as usize]
+                    .iter()
+                    .rposition(|task| task.1 == requester)
+                    .map(|at| TaskId(at as i64)),
                 created: Time(0),
                 deadline: Time(0),
                 reminded: false,
@@ -67,8 +72,9 @@ mod tests {
     fn a_bot_that_waits_for_someone_is_not_stalled() {
         assert_eq!(stalled_of(1, &[(0, 1)]), [0]);
         assert!(stalled_of(1, &[(0, 1), (1, 2)]).is_empty());
-        assert!(stalled_of(1, &[(1, 2), (0, 1)]).is_empty());
-        assert!(stalled_of(1, &[(1, 0), (0, 1)]).is_empty());
+        assert!(stalled_of(1, &[(0, 1), (1, 2), (0, 1)]).is_empty());
+        assert!(stalled_of(1, &[(0, 1), (1, 0), (0, 1)]).is_empty());
+        assert_eq!(stalled_of(1, &[(1, 2), (0, 1)]), [1], "a task left over from earlier work hides nothing");
     }
 
     #[test]

@@ -14,9 +14,9 @@ pub fn preview(text: &str, chars: usize) -> String {
     line
 }
 
-/// An argument repeated in a refusal.
+/// Someone's words inside a sentence of ours. They cannot end the quotation, and so go on as ours.
 pub fn quoted(text: &str) -> String {
-    format!("\"{}\"", preview(text, 60))
+    format!("\"{}\"", preview(text, 60).replace(['"', '“', '”', '„', '‟', '″', '＂'], "'"))
 }
 
 /// Marks every line as someone else's words.

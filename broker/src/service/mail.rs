@@ -18,7 +18,7 @@ use crate::store::Handed;
 impl Work<'_> {
     /// Hands over as much of a bot's waiting mail as fits in `room` bytes.
     pub fn hand_out(&self, bot: &Member, crew: &Crew, id: CallId, room: usize) -> Result<Option<Handout>> {
-        if bot.pending == 0 || presence::hold(bot, crew, self.now).is_some() {
+        if bot.pending == 0 || presence::hold(bot, crew, self.now).is_some() || self.db.has_part_in_flight(bot.id)? {
             return Ok(None);
         }
         let mut batch = Batch::with_room(room);

@@ -7,8 +7,9 @@ use super::auth::Caller;
 use super::live::Topic;
 use super::queue::Work;
 use crate::error::{Result, refuse};
-use crate::model::{Checkpoint, Member, Task};
-use crate::rules::text::{check_body, quoted};
+use crate::model::{Checkpoint, Filter, Member, Task};
+use crate::rules::arguments::Side;
+use crate::rules::text::{check_body, count, quoted};
 use crate::store::NewMessage;
 
 impl Work<'_> {
@@ -35,6 +36,8 @@ impl Work<'_> {
             task.status == TaskStatus::Expired || (self.now > task.deadline && caller.crew().paused_since.is_none());
         let requester = self.report(task, Some(me), status, late, result)?;
         self.db.receive(task.message, me.id)?;
+        // It is getting through its tasks, so none of the rest has stalled yet.
+        self.db.forget_reminders(me.id)?;
         self.end_note_run(me)?;
         self.end_note_run(&requester)?;
         let late = if late { ", marked late" } else { "" };
@@ -52,8 +55,16 @@ impl Work<'_> {
 
     /// For when the assignee cannot answer.
     pub fn fail(&self, task: &Task, why: &str) -> Result<()> {
+        // The end of another task may have reached this one since it was read.
+        if self.task_in(Filter::Only(task.crew), task.id)?.status != TaskStatus::Open {
+            return Ok(());
+        }
         self.report(task, None, TaskStatus::Failed, false, why)?;
-        self.withdraw_if_waiting(task, "the task failed")
+        self.withdraw_if_waiting(task, "the task failed")?;
+        for orphan in self.orphans_of(task)?.0.into_iter().rev() {
+            self.cancel(orphan, format!("was cancelled, because {} failed", task.id), None)?;
+        }
+        Ok(())
     }
 
     fn report(&self, task: &Task, from: Option<&Member>, status: TaskStatus, late: bool, body: &str) -> Result<Member> {
@@ -82,6 +93,9 @@ impl Work<'_> {
         let expiry = status == TaskStatus::Expired;
         let mut ending = vec![(task, status, why, by)];
         while let Some((task, status, why, by)) = ending.pop() {
+            if self.task_in(Filter::Only(task.crew), task.id)?.status != TaskStatus::Open {
+                continue;
+            }
             let (requester, assignee) = (self.db.member(task.requester)?, self.db.member(task.assignee)?);
             let seen = self.db.was_offered(task.message, assignee.id)?;
             let what = format!("{} ({})", task.id, quoted(&self.db.body(task.message)?));
@@ -99,18 +113,23 @@ impl Work<'_> {
             if !seen {
                 continue;
             }
+            let (orphans, unsure) = self.orphans_of(&task)?;
             if told(&assignee) && assignee.engine != Some(Engine::Command) {
                 let next = match status {
                     TaskStatus::Expired => "Stop, or if you have a result, complete_task still delivers it as late.",
                     _ => "Stop work on it.",
                 };
-                self.notice(
-                    &assignee,
-                    Some(task.id),
-                    &format!("The task {what} from @{} {why}. {next}", requester.handle),
-                )?;
+                let left = match unsure {
+                    0 => String::new(),
+                    _ => format!(
+                        " What you handed out may serve your other tasks, so it stays open ({}).",
+                        count(unsure, "task")
+                    ),
+                };
+                let text = format!("The task {what} from @{} {why}. {next}{left}", requester.handle);
+                self.notice(&assignee, Some(task.id), &text)?;
             }
-            for child in self.db.open_children(&task)? {
+            for child in orphans {
                 // Work that only the owner's answer holds up is left to be resumed by that answer.
                 if !(expiry && self.held_up_by_owner(&child)?) {
                     let why = format!("was cancelled, because {} is {status}", task.id);
@@ -119,6 +138,31 @@ impl Work<'_> {
             }
         }
         Ok(())
+    }
+
+    /// For a task that was just cut short: the tasks that its assignee handed out and that now serve nothing,
+    /// and how many more may still serve another of its tasks. A task's `parent` is only a guess among those.
+    fn orphans_of(&self, ended: &Task) -> Result<(Vec<Task>, usize)> {
+        let mut handed_out = self.db.open_tasks(ended.assignee, Side::Requested)?;
+        handed_out.retain(|child| child.message > ended.message);
+        let (mut orphans, mut unsure, mut oldest_other) = (Vec::new(), 0, None);
+        if !handed_out.is_empty() {
+            for other in self.db.open_tasks(ended.assignee, Side::Assigned)? {
+                if self.db.was_offered(other.message, other.assignee)? {
+                    oldest_other = Some(other.message);
+                    break;
+                }
+            }
+        }
+        for child in handed_out {
+            let parent = child.parent.map(|parent| self.task_in(Filter::Only(child.crew), parent)).transpose()?;
+            if oldest_other.is_some_and(|other| other < child.message) {
+                unsure += 1;
+            } else if parent.is_some_and(|parent| parent.status != TaskStatus::Done) {
+                orphans.push(child);
+            }
+        }
+        Ok((orphans, unsure))
     }
 
     /// Whether the task, or any task below it, waits for an approval.

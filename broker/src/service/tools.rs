@@ -87,7 +87,9 @@ impl Service {
     }
 
     async fn my_tasks(&self, mut visit: Visit, side: Option<Side>, wait: Duration) -> Result<ToolReply> {
-        let end = Instant::now() + wait;
+        // A call that is repeated to a restarted broker has waited already.
+        let waited = visit.id.made().map(|made| self.now().since(made)).filter(|&waited| waited < wait);
+        let end = Instant::now() + (wait - waited.unwrap_or_default());
         let mut may_wait = !wait.is_zero();
         let mut listening = None;
         loop {
@@ -180,7 +182,11 @@ impl Work<'_> {
     fn more_mail(&self, caller: &Caller) -> Result<&'static str> {
         let me = caller.member();
         let takes_mail = presence::hold(me, caller.crew(), self.now).is_none();
-        Ok(if takes_mail && self.has_mail_to_pull(me)? { "\nMail waits for you: call my_tasks." } else { "" })
+        Ok(if takes_mail && self.db.has_waiting(me.id, me.engine != Some(Engine::Command))? {
+            "\nMail waits for you: call my_tasks."
+        } else {
+            ""
+        })
     }
 
     fn check_mail(&self, visit: &Visit, side: Option<Side>, may_wait: bool) -> Result<Checked> {
@@ -208,12 +214,15 @@ impl Work<'_> {
         let text = match (&mail, hold) {
             (Some(mail), _) => format!("{}\n\n{listing}{}", mail.text, self.more_mail(&caller)?),
             (None, Some(hold)) => format!("You are {hold}, so your mail is held.\n{listing}"),
+            (None, None) if me.pending > 0 && self.db.has_part_in_flight(me.id)? => {
+                format!("Another call has part of a long message, and the rest waits for that. Call again.\n{listing}")
+            }
             (None, None) => format!("No new mail.\n{listing}"),
         };
         Ok(Checked::Reply(ToolReply { text, carries_mail: mail.is_some() }))
     }
 
     fn has_mail_to_pull(&self, me: &Member) -> Result<bool> {
-        self.db.has_waiting(me.id, me.engine != Some(Engine::Command))
+        Ok(self.db.has_waiting(me.id, me.engine != Some(Engine::Command))? && !self.db.has_part_in_flight(me.id)?)
     }
 }

@@ -104,6 +104,13 @@ impl Store {
         self.one(sql, (member.0, tasks_too), plain)
     }
 
+    /// Nothing may overtake the rest of that message.
+    pub fn has_part_in_flight(&self, member: MemberId) -> Result<bool> {
+        let sql =
+            "SELECT EXISTS (SELECT 1 FROM deliveries WHERE member = ? AND state = 'handed' AND part_end NOT NULL)";
+        self.one(sql, [member.0], plain)
+    }
+
     /// Oldest first, for as long as `visit` returns true.
     pub fn each_waiting(&self, member: MemberId, mut visit: impl FnMut(Mail) -> bool) -> Result<()> {
         let sql = "SELECT m.id, sent, handle, kind, body, read_bytes, repeat, in_conversation, failed_attempts,
