@@ -1,20 +1,21 @@
 //! Adding, changing, starting, stopping and removing bots.
 
-use crewline_shared::ids::{CallId, Secret};
-use crewline_shared::protocol::{
-    BotChange, BotControl, BotRef, BotSettings, BotState, BotView, Engine, NewToken, TaskStatus,
-};
+mod tokens;
+mod views;
+
+use crewline_shared::ids::CallId;
+use crewline_shared::protocol::{BotChange, BotControl, BotRef, BotState, BotView, Engine, TaskStatus};
 
 use super::Service;
 use super::auth::{Actor, Owner};
 use super::live::Topic;
 use super::queue::{Step, Work};
 use crate::error::{Result, refuse};
-use crate::model::{Bot, Checkpoint, Crew, CrewId, Filter, Member, MemberId};
+use crate::model::{Bot, Checkpoint, Crew, Filter, Member, MemberId};
 use crate::rules::arguments::Side;
 use crate::rules::text::count;
 use crate::rules::{names, presence};
-use crate::{folders, rules, secrets, worktree};
+use crate::{folders, rules, worktree};
 
 impl Service {
     pub(super) async fn add_bot(
@@ -240,53 +241,6 @@ impl Work<'_> {
         }
         self.ring(Topic::Member(bot.id));
         Ok(())
-    }
-
-    pub fn next_token(&self, bot: &Member) -> Result<NewToken> {
-        if let Some(engine) = bot.engine.filter(|&engine| engine != Engine::External) {
-            refuse!(
-                "@{} is a {engine} bot, which the broker runs with a token of its own. \
-                 For your own client, add a bot with --engine external.",
-                bot.handle
-            );
-        }
-        self.end_generation(bot, Some("its token was replaced before the mail was confirmed"))?;
-        self.db.start_waiting_mail_over(bot.id)?;
-        let token = self.start_generation(bot)?;
-        self.ring(Topic::Member(bot.id));
-        Ok(NewToken { handle: bot.handle.clone(), crew: self.db.crew(bot.crew)?.name, token })
-    }
-
-    pub fn start_generation(&self, bot: &Member) -> Result<Secret> {
-        let token = secrets::fresh("crw_");
-        self.db.set_token(bot.id, Some(&secrets::hash(&token)))?;
-        Ok(token)
-    }
-
-    pub fn bot_views(&self, crew: Filter<CrewId>) -> Result<Vec<BotView>> {
-        self.db.bots(crew)?.iter().map(|bot| self.bot_view(bot)).collect()
-    }
-
-    pub fn bot_view(&self, member: &Member) -> Result<BotView> {
-        let (crew, Bot { role, dir, program, settings }) = (self.db.crew(member.crew)?, self.db.bot(member.id)?);
-        Ok(BotView {
-            handle: member.handle.clone(),
-            name: member.name.clone(),
-            role,
-            engine: member.engine.expect("a bot has an engine"),
-            dir,
-            program,
-            settings: BotSettings {
-                env: settings.env.into_keys().map(|name| (name, String::new())).collect(),
-                mcp_servers: settings.mcp_servers.into_keys().map(|name| (name, serde_json::Value::Null)).collect(),
-                ..settings
-            },
-            terminal: member.in_terminal,
-            presence: self.presence(member, &crew)?,
-            open_tasks: self.db.open_task_count(member.id)?,
-            waiting_mail: member.pending,
-            crew: crew.name,
-        })
     }
 }
 
