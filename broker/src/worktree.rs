@@ -49,7 +49,7 @@ pub async fn checkpoint(tree: &Worktree, dir: &Path) -> Result<Checkpoint> {
     let files = if uncommitted {
         let snapshot = tokio::time::timeout(SNAPSHOT_WITHIN, snapshot(tree, dir)).await.ok().and_then(Result::ok);
         // Never the commit itself, which would say that all is committed.
-        snapshot.unwrap_or(format!("{commit}^{{tree}}"))
+        Point { files: snapshot.unwrap_or(format!("{commit}^{{tree}}")), commit: commit.into() }.stored()
     } else {
         commit.into()
     };
@@ -84,6 +84,18 @@ pub struct Point {
     pub commit: String,
 }
 
+impl Point {
+    /// `COMMIT`, or `FILES@COMMIT` with uncommitted work.
+    fn stored(&self) -> String {
+        if self.files == self.commit { self.commit.clone() } else { format!("{}@{}", self.files, self.commit) }
+    }
+
+    pub fn from_stored(stored: &str) -> Self {
+        let (files, commit) = stored.split_once('@').unwrap_or((stored, stored));
+        Self { files: files.into(), commit: commit.into() }
+    }
+}
+
 /// Where a task's own work starts.
 pub struct Base {
     pub point: Point,
@@ -92,15 +104,14 @@ pub struct Base {
 }
 
 impl Base {
-    /// The files, then the merged commit if there is one.
+    /// The point, then the merged commit if there is one.
     pub fn stored(&self) -> String {
-        self.merged.iter().fold(self.point.files.clone(), |files, merged| format!("{files} {merged}"))
+        self.merged.iter().fold(self.point.stored(), |point, merged| format!("{point} {merged}"))
     }
 
-    pub fn from_stored(stored: &str, commit_under: impl FnOnce(&str) -> Result<Option<String>>) -> Result<Self> {
-        let (files, merged) = stored.split_once(' ').map_or((stored, None), |(files, merged)| (files, Some(merged)));
-        let commit = commit_under(files)?.unwrap_or(files.into());
-        Ok(Self { point: Point { files: files.into(), commit }, merged: merged.map(String::from) })
+    pub fn from_stored(stored: &str) -> Self {
+        let (point, merged) = stored.split_once(' ').map_or((stored, None), |(point, merged)| (point, Some(merged)));
+        Self { point: Point::from_stored(point), merged: merged.map(String::from) }
     }
 
     /// Takes in what `commit` has from the repository's HEAD. Call it before the owner can merge `commit` in turn.

@@ -6,10 +6,10 @@ use crewline_shared::protocol::{BotRef, Engine, LogLine, LogQuery, LogStart, Pag
 use super::Service;
 use super::auth::{Actor, Owner};
 use super::live::Topic;
-use super::queue::{Step, Work};
+use super::queue::Step;
 use crate::engines::claude::account;
 use crate::error::{Result, refuse};
-use crate::model::{Filter, MemberId};
+use crate::model::Filter;
 use crate::worktree::{Base, Point};
 use crate::{store, worktree};
 
@@ -78,10 +78,10 @@ impl Service {
                     );
                 };
                 let (base, end) = match work.db.work(&task)? {
-                    Some((base, files, commit)) => (base, Some(Point { files, commit })),
+                    Some((base, files, commit)) => (base, Some(Point { commit, ..Point::from_stored(&files) })),
                     None => (last, None),
                 };
-                Ok((tree, bot.dir, work.base(assignee.id, &base)?, end))
+                Ok((tree, bot.dir, Base::from_stored(&base), end))
             })
             .await?;
         let commit = end.as_ref().map(|end| end.commit.clone());
@@ -89,16 +89,10 @@ impl Service {
             Some(end) => (base, end),
             None => {
                 let now = worktree::checkpoint(&tree, &dir).await?;
-                (base.caught_up(&tree, &now.commit).await, Point { files: now.files, commit: now.commit })
+                (base.caught_up(&tree, &now.commit).await, Point::from_stored(&now.files))
             }
         };
         let (diff, commits_only) = worktree::diff(&tree, &base, &end).await?;
         Ok(TaskDiff { id, diff, base: base.point.files, commit, commits_only })
-    }
-}
-
-impl Work<'_> {
-    pub fn base(&self, bot: MemberId, stored: &str) -> Result<Base> {
-        Base::from_stored(stored, |files| self.db.commit_under(bot, files))
     }
 }

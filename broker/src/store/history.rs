@@ -107,12 +107,6 @@ impl Store {
         Ok(self.one(tasks!("WHERE t.id = ?"), [id.0], task)?.1)
     }
 
-    /// The commit on which these files of a bot's earlier result lay.
-    pub fn commit_under(&self, bot: MemberId, files: &str) -> Result<Option<String>> {
-        let sql = "SELECT end_commit FROM tasks WHERE assignee = ? AND end_files = ? ORDER BY message DESC LIMIT 1";
-        self.first(sql, (bot.0, files), plain)
-    }
-
     pub fn has_token(&self, bot: MemberId) -> Result<bool> {
         self.one("SELECT token_hash NOT NULL FROM members WHERE id = ?", [bot.0], plain)
     }

@@ -121,7 +121,7 @@ impl Service {
         let (id, bot, base) = self
             .unsynced(move |work| {
                 let id = work.caller(&token)?.member().id;
-                Ok((id, work.db.bot(id)?, work.db.last_commit(id)?.map(|last| work.base(id, &last)).transpose()?))
+                Ok((id, work.db.bot(id)?, work.db.last_commit(id)?.map(|last| worktree::Base::from_stored(&last))))
             })
             .await?;
         let Some(tree) = &bot.settings.worktree else { return Ok(None) };
