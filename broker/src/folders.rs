@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crewline_shared::home::Home;
 use crewline_shared::protocol::{BotChange, Worktree};
+use crewline_shared::vars;
 
 use crate::error::{Error, Result, refuse};
 use crate::model::{Bot, MemberId};
@@ -48,7 +49,7 @@ pub fn checked(home: &Home, dir: &Path) -> Result<PathBuf> {
     };
     let resolved = |path: PathBuf| path.canonicalize().unwrap_or(path);
     let owners_home = std::env::home_dir().map(resolved);
-    let keys = owners_home.iter().map(|home| home.join(".ssh")).chain([crewline_settings::config_dir()]);
+    let keys = owners_home.iter().map(|home| home.join(".ssh")).chain([vars::claude_config_dir()]);
     let bounds = Bounds {
         private: &home.private().canonicalize()?,
         work: &resolved(home.work()),

@@ -1,7 +1,6 @@
 //! For a bot in the owner's terminal: posts its mail to Claude Code's inbox, and reports what the hooks see.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -94,9 +93,7 @@ impl Terminal {
 
 /// From the file in which Claude Code, our parent, lists itself for its other sessions.
 fn idle_since() -> Option<Time> {
-    let config =
-        vars::get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".claude")))?;
-    let file = config.join(format!("sessions/{}.json", std::os::unix::process::parent_id()));
+    let file = vars::claude_config_dir().join(format!("sessions/{}.json", std::os::unix::process::parent_id()));
     let session: Value = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
     session["statusUpdatedAt"].as_i64().filter(|_| session["status"] == "idle").map(Time)
 }

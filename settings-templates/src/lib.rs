@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crewline_shared::protocol::BotSettings;
-use crewline_shared::vars;
 use serde_json::{Value, json};
 
 /// The settings that a bot takes over from its owner: how they log in.
@@ -15,13 +14,6 @@ const OWNERS_LOGIN: [&str; 5] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentia
 
 /// The rules that only take away, and so are safe to take from anyone.
 const NARROWING: [&str; 2] = ["deny", "ask"];
-
-pub const CONFIG_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
-
-/// The owner's Claude Code folder.
-pub fn config_dir() -> PathBuf {
-    vars::get(CONFIG_VARIABLE).map_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude"), PathBuf::from)
-}
 
 /// A settings file of the bot's folder that Claude Code is told not to load.
 pub struct FolderSettings {

@@ -1,12 +1,14 @@
 //! The environment variables that crewline reads.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 pub const HOME: &str = "CREWLINE_HOME";
 pub const TOKEN: &str = "CREWLINE_TOKEN";
 pub const SOCKET: &str = "CREWLINE_SOCKET";
 pub const CLAUDE: &str = "CREWLINE_CLAUDE";
 pub const LOG: &str = "CREWLINE_LOG";
+pub const CLAUDE_CONFIG: &str = "CLAUDE_CONFIG_DIR";
 /// Set for the shim of a bot that runs in the owner's terminal.
 pub const TERMINAL: &str = "CREWLINE_TERMINAL";
 /// Claude Code's inbox, as it names it to its MCP servers.
@@ -42,4 +44,9 @@ pub fn withheld_from_bots() -> impl Iterator<Item = OsString> {
 /// A variable's value; an empty one counts as unset.
 pub fn get(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The owner's Claude Code folder.
+pub fn claude_config_dir() -> PathBuf {
+    get(CLAUDE_CONFIG).map_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude"), PathBuf::from)
 }

@@ -8,7 +8,7 @@ use super::columns::{Columns, plain, typed};
 use super::search::phrase;
 use super::{Read, Store};
 use crate::error::Result;
-use crate::model::{CrewId, Filter, MemberId};
+use crate::model::{CrewId, Filter};
 
 /// A page ends after the message that fills it, so that no list holds up the broker or swells it.
 const PAGE_BYTES: usize = 512 * 1024;
@@ -107,10 +107,6 @@ impl Store {
         Ok(self.one(tasks!("WHERE t.id = ?"), [id.0], task)?.1)
     }
 
-    pub fn has_token(&self, bot: MemberId) -> Result<bool> {
-        self.one("SELECT token_hash NOT NULL FROM members WHERE id = ?", [bot.0], plain)
-    }
-
     /// `shorten` runs on each task as it is read.
     pub fn chain(&self, origin: TaskId, shorten: impl Fn(TaskView) -> TaskView) -> Result<Vec<TaskView>> {
         let sql = tasks!("WHERE t.id = ?1 OR (origin = ?1 AND parent NOT NULL) ORDER BY +t.message");
@@ -118,13 +114,13 @@ impl Store {
     }
 
     pub fn task_page(&self, crew: Filter<CrewId>, all: bool, after: MessageId) -> Result<Page<TaskView>> {
-        let sql = if all {
-            tasks!("WHERE t.message > ?2 AND (?1 IS NULL OR t.crew = ?1) ORDER BY t.message")
-        } else {
-            tasks!(
+        let sql = match (all, crew) {
+            (true, Filter::Everything) => tasks!("WHERE t.message > ?2 AND ?1 IS NULL ORDER BY t.message"),
+            (true, Filter::Only(_)) => tasks!("WHERE t.message > ?2 AND t.crew = ?1 ORDER BY t.message"),
+            (false, _) => tasks!(
                 "WHERE t.message IN (SELECT message FROM tasks INDEXED BY tasks_by_deadline WHERE status = 'open')
                  AND t.message > ?2 AND (?1 IS NULL OR t.crew = ?1) ORDER BY t.message"
-            )
+            ),
         };
         let size = |task: &TaskView| task.body.len() + task.result.as_ref().map_or(0, String::len);
         self.page(sql, (crew, after.0), task, size)
@@ -132,40 +128,43 @@ impl Store {
 
     /// A search needs the index to be up to date.
     pub fn log_page(&self, crew: Filter<CrewId>, search: Option<&str>, after: MessageId) -> Result<Page<LogLine>> {
-        let (sql, text) = match search.and_then(phrase) {
-            Some(phrase) => (
-                lines!(
-                    "search f CROSS JOIN messages m ON m.id = f.rowid",
-                    "WHERE search MATCH ?3 AND f.rowid > ?2 AND (?1 IS NULL OR m.crew = ?1) ORDER BY f.rowid"
-                ),
-                Some(phrase),
+        let phrase = search.and_then(phrase);
+        let sql = match (&phrase, crew) {
+            (Some(_), _) => lines!(
+                "search f CROSS JOIN messages m ON m.id = f.rowid",
+                "WHERE search MATCH ?3 AND f.rowid > ?2 AND (?1 IS NULL OR m.crew = ?1) ORDER BY f.rowid"
             ),
-            None => (
-                lines!(
-                    "messages m",
-                    "WHERE m.id > ?2 AND (?1 IS NULL OR m.crew = ?1) AND (?3 IS NULL OR instr(lower(body), lower(?3)))
-                     ORDER BY m.id"
-                ),
-                search.map(str::to_owned),
+            (None, Filter::Everything) => lines!(
+                "messages m",
+                "WHERE m.id > ?2 AND ?1 IS NULL AND (?3 IS NULL OR instr(lower(body), lower(?3))) ORDER BY m.id"
+            ),
+            (None, Filter::Only(_)) => lines!(
+                "messages m",
+                "WHERE m.id > ?2 AND m.crew = ?1 AND (?3 IS NULL OR instr(lower(body), lower(?3))) ORDER BY m.id"
             ),
         };
+        let text = phrase.as_deref().or(search);
         self.page(sql, (crew, after.0, text), line, |line| line.body.len())
     }
 
     /// The place just before the newest `count` messages.
     pub fn before_last(&self, crew: Filter<CrewId>, search: Option<&str>, count: u32) -> Result<MessageId> {
-        let (sql, text) = match search.and_then(phrase) {
-            Some(phrase) => (
+        let phrase = search.and_then(phrase);
+        let sql = match (&phrase, crew) {
+            (Some(_), _) => {
                 "SELECT f.rowid FROM search f CROSS JOIN messages m ON m.id = f.rowid
-                 WHERE search MATCH ?3 AND (?1 IS NULL OR crew = ?1) ORDER BY f.rowid DESC LIMIT 1 OFFSET ?2",
-                Some(phrase),
-            ),
-            None => (
-                "SELECT id FROM messages WHERE (?1 IS NULL OR crew = ?1) AND (?3 IS NULL OR instr(lower(body), lower(?3)))
-                 ORDER BY id DESC LIMIT 1 OFFSET ?2",
-                search.map(str::to_owned),
-            ),
+                 WHERE search MATCH ?3 AND (?1 IS NULL OR crew = ?1) ORDER BY f.rowid DESC LIMIT 1 OFFSET ?2"
+            }
+            (None, Filter::Everything) => {
+                "SELECT id FROM messages WHERE ?1 IS NULL AND (?3 IS NULL OR instr(lower(body), lower(?3)))
+                 ORDER BY id DESC LIMIT 1 OFFSET ?2"
+            }
+            (None, Filter::Only(_)) => {
+                "SELECT id FROM messages WHERE crew = ?1 AND (?3 IS NULL OR instr(lower(body), lower(?3)))
+                 ORDER BY id DESC LIMIT 1 OFFSET ?2"
+            }
         };
+        let text = phrase.as_deref().or(search);
         Ok(self.first(sql, (crew, count, text), typed)?.unwrap_or(MessageId(0)))
     }
 

@@ -77,6 +77,10 @@ impl Store {
         self.run(sql, [id.0]).map(drop)
     }
 
+    pub fn has_token(&self, bot: MemberId) -> Result<bool> {
+        self.one("SELECT token_hash NOT NULL FROM members WHERE id = ?", [bot.0], plain)
+    }
+
     pub fn set_token(&self, id: MemberId, hash: Option<&[u8]>) -> Result<()> {
         self.run("UPDATE members SET token_hash = ?2 WHERE id = ?1 AND token_hash IS NOT ?2", (id.0, hash)).map(drop)
     }

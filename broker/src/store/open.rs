@@ -66,7 +66,7 @@ fn create(path: &Path, migrations: &[&str]) -> Result<()> {
     let fresh = tempfile::NamedTempFile::new_in(folder)?;
     let mut connection = Connection::open(fresh.path())?;
     connection
-        // A send changes a few bytes in each of five pages, and whole pages are written.
+        // A send changes a few bytes in each of six pages, and whole pages are written.
         .execute_batch("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     migrate(&mut connection, 0, migrations)?;
     drop(connection);

@@ -1,9 +1,14 @@
+use std::pin::pin;
+use std::time::Duration;
+
 use anyhow::Result;
 use crewline_shared::protocol::{LogLine, LogQuery, LogStart, OwnerRequest, Page};
 
 use crate::context::Context;
 use crate::output::{self, Screen};
 use crate::render;
+
+const SLOW: Duration = Duration::from_secs(2);
 
 /// Show the newest messages, oldest first
 #[derive(clap::Args)]
@@ -26,7 +31,16 @@ impl Args {
         let mut query = LogQuery { crew: context.crew(), search: self.search, from, wait: false };
         let mut shown = 0;
         loop {
-            let page: Page<LogLine> = context.client.owner(OwnerRequest::Log(query.clone())).await?;
+            let mut answer = pin!(context.client.owner(OwnerRequest::Log(query.clone())));
+            let page: Page<LogLine> = match tokio::time::timeout(SLOW, &mut answer).await {
+                Ok(page) => page?,
+                Err(_) => {
+                    if query.search.is_some() && !query.wait {
+                        output::remark("Indexing the messages that are new since the last search…");
+                    }
+                    answer.await?
+                }
+            };
             for line in &page.items {
                 context.options.show(line, |line| render::message(Screen::default(), line))?;
             }

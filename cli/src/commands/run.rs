@@ -6,7 +6,6 @@ use std::process::{ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use crewline_settings::{CONFIG_VARIABLE, config_dir};
 use crewline_shared::ids::CallId;
 use crewline_shared::protocol::{Launch, OwnerRequest};
 use crewline_shared::vars;
@@ -112,7 +111,7 @@ async fn supervise(launch: &Launch, more: &[OsString]) -> Result<ExitStatus> {
 
 /// Tells a lost conversation from other reasons to fail at once, such as a mistyped argument.
 fn is_saved(launch: &Launch, conversation: &str) -> bool {
-    let config = launch.env.get(CONFIG_VARIABLE).map_or_else(config_dir, PathBuf::from);
+    let config = launch.env.get(vars::CLAUDE_CONFIG).map_or_else(vars::claude_config_dir, PathBuf::from);
     let mut projects = fs::read_dir(config.join("projects")).into_iter().flatten().flatten();
     projects.any(|project| project.path().join(format!("{conversation}.jsonl")).exists())
 }

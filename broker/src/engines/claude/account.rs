@@ -3,14 +3,13 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crewline_settings::config_dir;
 use crewline_shared::vars;
 use serde_json::Value;
 
 use crate::error::{Result, refuse};
 
 pub fn settings() -> Result<Value> {
-    read_settings(&config_dir().join("settings.json"))
+    read_settings(&vars::claude_config_dir().join("settings.json"))
 }
 
 /// A file that cannot be read is refused, since a bot would run without its deny rules.

@@ -71,7 +71,7 @@ fn common(
     let around = Surroundings {
         private: &[home.private(), home.private().canonicalize()?],
         readable: &start.readable,
-        owner_config: &crewline_settings::config_dir(),
+        owner_config: &vars::claude_config_dir(),
         owner_settings: &account::settings()?,
         folder_settings: unloaded.unwrap_or_default(),
         terminal,

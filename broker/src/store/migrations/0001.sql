@@ -57,7 +57,7 @@ CREATE TABLE bots (
     program TEXT NOT NULL,
     settings TEXT NOT NULL,
     conversation BLOB,
-    -- Where its worktree stood when it last settled a task.
+    -- The mark of where its worktree stood when it last settled a task.
     last_commit TEXT,
     -- The set-up command that has run in its folder.
     setup_done TEXT
@@ -73,6 +73,7 @@ CREATE TABLE messages (
     sent INTEGER NOT NULL,
     body TEXT NOT NULL
 ) STRICT;
+CREATE INDEX messages_by_crew ON messages (crew);
 
 -- Filled when the owner searches, so that no send pays for it. Trigrams find any text, in any script.
 CREATE VIRTUAL TABLE search USING fts5 (body, content = '', columnsize = 0, tokenize = 'trigram');
@@ -125,12 +126,14 @@ CREATE TABLE tasks (
     late INTEGER NOT NULL DEFAULT 0,
     report INTEGER,
     branch TEXT,
+    -- base_commit and end_files are marks of a worktree, as worktree.rs writes them.
     base_commit TEXT,
     end_files TEXT,
     end_commit TEXT
 ) STRICT;
 CREATE INDEX tasks_by_assignee ON tasks (assignee, hops, message) WHERE status = 'open';
 CREATE INDEX tasks_by_requester ON tasks (requester, digest) WHERE status = 'open';
+CREATE INDEX tasks_by_crew ON tasks (crew);
 CREATE INDEX tasks_by_deadline ON tasks (deadline) WHERE status = 'open';
 CREATE INDEX tasks_by_origin ON tasks (origin) WHERE parent IS NOT NULL;
 
