@@ -4,7 +4,7 @@ default:
 
 # Run every test, or those whose name holds the given text
 test *filter:
-    cargo test --workspace {{ filter }}
+    tests/run.sh {{ filter }}
 
 # Run other people's MCP clients and the conformance suite; needs npm, Python with venv, nginx and sshd
 interop:

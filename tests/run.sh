@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Runs the tests. On Debian or Ubuntu it first installs the programs that they lack.
+# The tests install Claude Code and the other MCP clients themselves.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+missing=()
+for need in cc:build-essential faketime:faketime git:git make:make npm:npm prlimit:util-linux ps:procps \
+  script:bsdutils strace:strace systemd-analyze:systemd; do
+  command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+done
+if ((${#missing[@]})); then
+  echo "The tests need: ${missing[*]}" >&2
+  as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}"
+fi
+
+cargo test --workspace "$@"
