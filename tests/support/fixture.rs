@@ -300,7 +300,8 @@ impl Fixture {
 
     /// The text of all `.log` files under the home.
     pub fn log_files(&self) -> String {
-        let files = files_under(&self.home()).into_iter();
+        // Not the whole home: closing the database's files would drop any lock that the test holds on them.
+        let files = files_under(&self.private().join("logs")).into_iter();
         files.filter(|(path, _)| path.extension() == Some("log".as_ref())).map(|(_, text)| text).collect()
     }
 }
