@@ -20,7 +20,7 @@ impl Service {
                     let crew = work.crew_named(owner, &name)?;
                     let view = work.crew_view(&crew)?;
                     bots = work.db.bots(Filter::Only(crew.id))?;
-                    bots.iter().try_for_each(|bot| work.remove_bot(bot))?;
+                    work.remove_bots(&bots)?;
                     work.reject_open_proposals(&crew)?;
                     work.db.remove_crew(crew.id).map(|()| view)
                 })?;

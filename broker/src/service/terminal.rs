@@ -39,11 +39,7 @@ impl Service {
                 Ok(bot.id)
             })
             .await?;
-        self.until(move |work| match work.live.bot(id, |bot| bot.running) {
-            true => Ok(Step::Wait(work.live.bell(Topic::Anything))),
-            false => Ok(Step::Done(())),
-        })
-        .await?;
+        self.process_gone(id).await?;
         let (generation, start) = self
             .synced(move |work| {
                 let bot = work.db.member(id)?;

@@ -45,7 +45,6 @@ pub fn check(database: &Path) -> Result<()> {
     readable_format(&connection)?;
     match connection.query_row("PRAGMA integrity_check(1)", [], plain::<String>)? {
         verdict if verdict == "ok" => spec_packs::unpack(&connection, tempfile::tempdir()?.path())
-            .map(drop)
             .map_err(|error| Error::Fault(format!("the specs in it are damaged ({error})"))),
         verdict => Err(Error::Fault(format!("it is damaged: {}", verdict.replace('\n', " ")))),
     }

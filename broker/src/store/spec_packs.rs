@@ -72,10 +72,10 @@ pub fn pack_specs(copy: &Path, folder: &Path) -> Result<Vec<String>> {
     Ok(left_out)
 }
 
-/// Unpacks the repositories that a backup carries into `folder`. False if it carries none.
-pub fn unpack(backup: &Connection, folder: &Path) -> Result<bool> {
+/// Unpacks the repositories that a backup carries into `folder`.
+pub fn unpack(backup: &Connection, folder: &Path) -> Result<()> {
     if !backup.table_exists(None, "spec_packs")? {
-        return Ok(false);
+        return Ok(());
     }
     let mut packs = backup.prepare("SELECT crew, pack FROM spec_packs")?;
     let mut packs = packs.query([])?;
@@ -83,7 +83,7 @@ pub fn unpack(backup: &Connection, folder: &Path) -> Result<bool> {
         let mut next = Columns::of(row);
         archive::unpack(folder, next.typed()?, &next.plain::<Vec<u8>>()?)?;
     }
-    Ok(true)
+    Ok(())
 }
 
 /// Moves the repositories that a copy carries out of it, into `folder`.

@@ -4,14 +4,14 @@ mod tokens;
 mod views;
 
 use crewline_shared::ids::CallId;
-use crewline_shared::protocol::{BotChange, BotControl, BotRef, BotState, BotView, Engine, TaskStatus};
+use crewline_shared::protocol::{BotChange, BotControl, BotRef, BotState, BotView, Engine};
 
 use super::Service;
 use super::auth::{Actor, Owner};
 use super::live::Topic;
 use super::queue::{Step, Work};
 use crate::error::{Result, refuse};
-use crate::model::{Bot, Checkpoint, Crew, Filter, Member, MemberId};
+use crate::model::{Bot, Checkpoint, Crew, Member, MemberId};
 use crate::rules::arguments::Side;
 use crate::rules::text::count;
 use crate::rules::{names, presence};
@@ -101,7 +101,7 @@ impl Service {
         .await
     }
 
-    async fn process_gone(&self, id: MemberId) -> Result<Bot> {
+    pub(super) async fn process_gone(&self, id: MemberId) -> Result<Bot> {
         self.until(move |work| match work.live.bot(id, |bot| bot.running) {
             true => Ok(Step::Wait(work.live.bell(Topic::Anything))),
             false => work.db.bot(id).map(Step::Done),
@@ -202,14 +202,17 @@ impl Work<'_> {
                 self.ring(Topic::Member(bot.id));
                 self.fresh_conversation(bot)
             }
-            BotControl::Remove => check_not_in_terminal(bot).and_then(|()| self.retire(bot)),
+            BotControl::Remove => self.remove_bots(std::slice::from_ref(bot)),
         }
     }
 
-    /// For a crew that goes as a whole. A refusal undoes nothing, so it must come at the crew's first bot.
-    pub fn remove_bot(&self, bot: &Member) -> Result<()> {
-        self.db.bots(Filter::Only(bot.crew))?.iter().try_for_each(check_not_in_terminal)?;
-        self.retire(bot)
+    /// A refusal undoes nothing, so all are checked before any is removed.
+    pub fn remove_bots(&self, bots: &[Member]) -> Result<()> {
+        // Removal would delete the worktree under it.
+        if let Some(open) = bots.iter().find(|bot| bot.in_terminal) {
+            refuse!("@{} is open in a terminal. Leave it there first.", open.handle);
+        }
+        bots.iter().try_for_each(|bot| self.retire(bot))
     }
 
     fn retire(&self, bot: &Member) -> Result<()> {
@@ -227,10 +230,7 @@ impl Work<'_> {
             self.fail(&task, &format!("@{} was removed before it completed this task.", bot.handle))?;
         }
         for task in self.db.open_tasks(bot.id, Side::Requested)? {
-            // Cancelling an earlier one may have reached it.
-            if self.task_in(Filter::Only(bot.crew), task.id)?.status == TaskStatus::Open {
-                self.cancel(task, format!("was cancelled, because @{} was removed", bot.handle), Some(bot))?;
-            }
+            self.cancel(task, format!("was cancelled, because @{} was removed", bot.handle), Some(bot))?;
         }
         if tasks > 0 || mail.iter().any(|delivery| delivery.sender.is_some()) {
             let (tasks, mail) = (count(tasks, "open task"), count(mail.len(), "message"));
@@ -242,12 +242,4 @@ impl Work<'_> {
         self.ring(Topic::Member(bot.id));
         Ok(())
     }
-}
-
-/// Removal would delete the worktree under it.
-fn check_not_in_terminal(bot: &Member) -> Result<()> {
-    if bot.in_terminal {
-        refuse!("@{} is open in a terminal. Leave it there first.", bot.handle);
-    }
-    Ok(())
 }
