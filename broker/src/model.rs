@@ -10,10 +10,10 @@ use crewline_shared::time::Time;
 pub const BROKER: &str = "crewline";
 pub const OWNER: &str = "owner";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CrewId(pub i64);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemberId(pub i64);
 
 /// "Everything", or exactly these, perhaps none.

@@ -3,6 +3,7 @@
 mod bots;
 mod config;
 mod doctor;
+mod long_history;
 mod picture;
 mod progress;
 mod routines;

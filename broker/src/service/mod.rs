@@ -23,6 +23,7 @@ mod sessions;
 mod settling;
 mod specs;
 mod spend;
+mod spend_report;
 mod stalls;
 mod tasks;
 mod terminal;

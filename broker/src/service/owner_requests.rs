@@ -58,9 +58,7 @@ impl Service {
             }
             OwnerRequest::Attach { bot, lock } => raw(self.attach(owner, bot, lock).await),
             OwnerRequest::Watch { bot, after } => raw(self.watch(owner, bot, after).await),
-            OwnerRequest::Spend { crew, days } => {
-                self.read(move |work| work.spend_report(reach(work, crew)?, days)).await
-            }
+            OwnerRequest::Spend { crew, days } => raw(self.spend_report(owner, crew, days).await),
             OwnerRequest::TaskDiff(task) => raw(self.task_diff(owner, task).await),
             OwnerRequest::Config => self.read(|work| work.db.config()).await,
             OwnerRequest::SetConfig(config) => raw(self.synced(move |work| work.set_config(owner, config)).await),

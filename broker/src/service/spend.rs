@@ -1,16 +1,15 @@
 //! What Claude Code reports having spent, and each crew's daily cap.
 
 use crewline_shared::ids::TaskId;
-use crewline_shared::protocol::{SpendReport, Usage};
+use crewline_shared::protocol::Usage;
 use crewline_shared::time::Time;
 use jiff::tz::TimeZone;
 
 use super::Service;
 use super::queue::Work;
 use crate::error::Result;
-use crate::model::{Crew, CrewId, Filter, MemberId};
+use crate::model::{Crew, Filter, MemberId};
 use crate::rules::{day, names};
-use crate::store::SpendBy;
 
 impl Service {
     /// A turn's usage is shared equally among the bot's own tasks that its mail was about.
@@ -80,19 +79,5 @@ impl Work<'_> {
             names::handle(&crew.name)
         );
         self.tell_owner(crew.id, &text)
-    }
-
-    /// Today is the last of the `days`.
-    pub fn spend_report(&self, crew: Filter<CrewId>, days: u32) -> Result<SpendReport> {
-        let since = self.midnight(1 - i32::try_from(days.max(1)).unwrap_or(i32::MAX));
-        let by = |by| self.db.spend(crew, since, by);
-        Ok(SpendReport {
-            since,
-            estimated: self.db.any_spend_estimated(crew, since)?,
-            crews: by(SpendBy::Crew)?,
-            bots: by(SpendBy::Bot)?,
-            chains: by(SpendBy::Chain)?,
-            tasks: by(SpendBy::Task)?,
-        })
     }
 }

@@ -4,8 +4,7 @@ use crewline_shared::ids::{MessageId, TaskId};
 use crewline_shared::protocol::{LogLine, Page, TaskView, WorkState};
 use rusqlite::{Params, Row};
 
-use super::columns::{Columns, plain, typed};
-use super::search::phrase;
+use super::columns::{Columns, plain};
 use super::{Read, Store};
 use crate::error::Result;
 use crate::model::{CrewId, Filter};
@@ -13,6 +12,8 @@ use crate::model::{CrewId, Filter};
 /// A page ends after the message that fills it, so that no list holds up the broker or swells it.
 const PAGE_BYTES: usize = 512 * 1024;
 const LINE_BYTES: usize = 250;
+/// No page has room for more messages than this.
+pub const PAGE_MESSAGES: usize = PAGE_BYTES / LINE_BYTES + 1;
 
 macro_rules! tasks {
     ($rest:literal) => {
@@ -30,12 +31,11 @@ macro_rules! tasks {
 }
 
 macro_rules! lines {
-    ($messages:literal, $($rest:expr),+) => {
+    ($($rest:expr),+) => {
         concat!(
             "SELECT m.id, sent, c.name, coalesce(s.handle, 'crewline'), r.handle, kind, task, m.body, state,
-                    failed_attempts, problem FROM ",
-            $messages,
-            " CROSS JOIN deliveries d ON d.message = m.id CROSS JOIN crews c ON c.id = m.crew
+                    failed_attempts, problem
+             FROM messages m CROSS JOIN deliveries d ON d.message = m.id CROSS JOIN crews c ON c.id = m.crew
              CROSS JOIN members r ON r.id = d.member LEFT JOIN members s ON s.id = sender ",
             $($rest),+
         )
@@ -126,51 +126,14 @@ impl Store {
         self.page(sql, (crew, after.0), task, size)
     }
 
-    /// A search needs the index to be up to date.
-    pub fn log_page(&self, crew: Filter<CrewId>, search: Option<&str>, after: MessageId) -> Result<Page<LogLine>> {
-        let phrase = search.and_then(phrase);
-        let sql = match (&phrase, crew) {
-            (Some(_), _) => lines!(
-                "search f CROSS JOIN messages m ON m.id = f.rowid",
-                "WHERE search MATCH ?3 AND f.rowid > ?2 AND (?1 IS NULL OR m.crew = ?1) ORDER BY f.rowid"
-            ),
-            (None, Filter::Everything) => lines!(
-                "messages m",
-                "WHERE m.id > ?2 AND ?1 IS NULL AND (?3 IS NULL OR instr(lower(body), lower(?3))) ORDER BY m.id"
-            ),
-            (None, Filter::Only(_)) => lines!(
-                "messages m",
-                "WHERE m.id > ?2 AND m.crew = ?1 AND (?3 IS NULL OR instr(lower(body), lower(?3))) ORDER BY m.id"
-            ),
-        };
-        let text = phrase.as_deref().or(search);
-        self.page(sql, (crew, after.0, text), line, |line| line.body.len())
-    }
-
-    /// The place just before the newest `count` messages.
-    pub fn before_last(&self, crew: Filter<CrewId>, search: Option<&str>, count: u32) -> Result<MessageId> {
-        let phrase = search.and_then(phrase);
-        let sql = match (&phrase, crew) {
-            (Some(_), _) => {
-                "SELECT f.rowid FROM search f CROSS JOIN messages m ON m.id = f.rowid
-                 WHERE search MATCH ?3 AND (?1 IS NULL OR crew = ?1) ORDER BY f.rowid DESC LIMIT 1 OFFSET ?2"
-            }
-            (None, Filter::Everything) => {
-                "SELECT id FROM messages WHERE ?1 IS NULL AND (?3 IS NULL OR instr(lower(body), lower(?3)))
-                 ORDER BY id DESC LIMIT 1 OFFSET ?2"
-            }
-            (None, Filter::Only(_)) => {
-                "SELECT id FROM messages WHERE crew = ?1 AND (?3 IS NULL OR instr(lower(body), lower(?3)))
-                 ORDER BY id DESC LIMIT 1 OFFSET ?2"
-            }
-        };
-        let text = phrase.as_deref().or(search);
-        Ok(self.first(sql, (crew, count, text), typed)?.unwrap_or(MessageId(0)))
+    pub fn log_page(&self, messages: &[MessageId]) -> Result<Page<LogLine>> {
+        let ids: Vec<i64> = messages.iter().map(|id| id.0).collect();
+        let sql = lines!("WHERE m.id IN (SELECT value FROM json_each(?)) ORDER BY m.id");
+        self.page(sql, [serde_json::to_string(&ids)?], line, |line| line.body.len())
     }
 
     pub fn inbox_page(&self, crew: Filter<CrewId>, after: MessageId) -> Result<Page<LogLine>> {
         let sql = lines!(
-            "messages m",
             "WHERE m.id IN (SELECT message FROM (",
             inbox!(),
             ")) AND (+m.id, +d.member) IN (",

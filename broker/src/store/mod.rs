@@ -27,12 +27,13 @@ use std::cell::Cell;
 pub use approvals::{Approval, ApprovalState};
 pub use backup::{back_up, check, damaged_specs, restore};
 pub use deliveries::{Handed, Handover};
+pub use history::PAGE_MESSAGES;
 pub use messages::NewMessage;
 pub use routines::Scheduled;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
-pub use search::uses_index;
+pub use search::{Scan, uses_index};
 pub use specs::{Proposal, Thread};
-pub use spend::SpendBy;
+pub use spend::{Spend, SpendPlace};
 
 use crate::error::Result;
 

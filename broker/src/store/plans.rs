@@ -21,10 +21,9 @@ const WALKS: &[(&str, &str)] = &[
     // One batch of what is not yet indexed.
     ("index_more", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
     ("index_more", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>? AND rowid<?)"),
-    // One page. A search too short for the index makes these long: `just bench width` times that.
-    ("before_last", "SEARCH messages USING INDEX messages_by_crew (crew=?)"),
-    ("before_last", "SCAN messages"),
-    ("log_page", "SEARCH m USING INTEGER PRIMARY KEY (rowid>?)"),
+    // One step, or one page.
+    ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
+    ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid<?)"),
     ("task_page", "SEARCH t USING INTEGER PRIMARY KEY (rowid>?)"),
 ];
 
