@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crewline_shared::ids::MessageId;
 use crewline_shared::protocol::{BotView, CrewView, DeliveryState, LogLine, TaskStatus, TaskView, WorkState};
+use crewline_shared::text::count;
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -104,7 +105,7 @@ pub fn message(screen: Screen, line: &LogLine) -> Screen {
         heading += &format!(" · {delivery}");
     }
     if line.failed_attempts > 0 {
-        heading += &format!(" · {}", text::count(line.failed_attempts as usize, "failed attempt"));
+        heading += &format!(" · {}", count(line.failed_attempts, "failed attempt"));
     }
     let screen = screen.heading(heading).body(&line.body);
     line.problem.iter().fold(screen, |screen, problem| screen.line(format!("  Problem: {}", text::one_line(problem))))

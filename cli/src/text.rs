@@ -59,11 +59,6 @@ pub fn visible_json(json: &str) -> String {
     shown
 }
 
-/// `1 bot`, `2 bots`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// In cents, but a small amount does not read as nothing.
 pub fn dollars(amount: f64) -> String {
     let places = if amount > 0.0 && amount < 0.01 { 4 } else { 2 };

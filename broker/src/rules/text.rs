@@ -24,13 +24,6 @@ pub fn block_quote(text: &str) -> String {
     text.split_inclusive(super::forgery::ends_line).flat_map(|line| ["> ", line]).collect()
 }
 
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
-}
-
 /// `what` names the argument.
 pub fn check_body(what: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() {
@@ -65,10 +58,9 @@ mod tests {
     }
 
     #[test]
-    fn quotes_and_counts_read_as_written() {
+    fn quotes_and_limits_read_as_written() {
         assert_eq!(quoted("a\nb"), "\"a b\"");
         assert_eq!(block_quote("a\rb\n"), "> a\r> b\n");
-        assert_eq!([0, 1, 2].map(|number| count(number, "bot")), ["0 bots", "1 bot", "2 bots"]);
         let refusal = check_body("body", &"x".repeat(limits::BODY_BYTES + 1)).unwrap_err();
         assert!(refusal.to_string().contains("256 KiB"));
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crewline_shared::ids::MessageId;
 use crewline_shared::protocol::{BotState, Engine, Presence};
+use crewline_shared::text::count;
 use crewline_shared::time::{Time, due};
 
 use super::auth::Caller;
@@ -16,7 +17,7 @@ use crate::rules::arguments::Side;
 use crate::rules::envelope::fitting;
 use crate::rules::forgery::defang;
 use crate::rules::presence;
-use crate::rules::text::{count, preview};
+use crate::rules::text::preview;
 
 /// The most tasks of each side in a short listing.
 const LISTED: usize = 25;

@@ -5,13 +5,14 @@ use std::time::Duration;
 use crewline_shared::ids::{MessageId, TaskId};
 use crewline_shared::limits;
 use crewline_shared::protocol::{Engine, MessageKind, Presence, Sent, TaskStatus};
+use crewline_shared::text::count;
 use crewline_shared::time::due;
 
 use super::auth::Caller;
 use super::queue::Work;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Crew, Filter, Member, OWNER, Task};
-use crate::rules::text::{check_body, count};
+use crate::rules::text::check_body;
 use crate::rules::{address, chain, names, notes, presence};
 use crate::secrets;
 use crate::store::NewMessage;

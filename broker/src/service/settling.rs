@@ -1,6 +1,7 @@
 //! Every way in which a task ends. Each tells the requester in the same transaction.
 
 use crewline_shared::protocol::{Completed, DeliveryState, Engine, MessageKind, TaskStatus, Verdict};
+use crewline_shared::text::count;
 use crewline_shared::time::rough;
 
 use super::auth::Caller;
@@ -9,7 +10,7 @@ use super::queue::Work;
 use crate::error::{Result, refuse};
 use crate::model::{Checkpoint, Filter, Member, Task};
 use crate::rules::arguments::Side;
-use crate::rules::text::{check_body, count, quoted};
+use crate::rules::text::{check_body, quoted};
 use crate::store::NewMessage;
 
 impl Work<'_> {

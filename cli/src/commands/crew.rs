@@ -1,5 +1,6 @@
 use anyhow::{Result, bail};
 use crewline_shared::protocol::{BotView, CrewChange, CrewView, OwnerRequest};
+use crewline_shared::text::count;
 
 use crate::context::Context;
 use crate::output::{self, Screen};
@@ -132,7 +133,7 @@ async fn remove(mut context: Context, name: String, force: bool) -> Result<()> {
     if open > 0 && !force {
         bail!(
             "The crew {name} has {}; `crewline tasks` lists them. To remove it all the same, add --force.",
-            text::count(open, "open task")
+            count(open, "open task")
         );
     }
     let crew: CrewView = context.client.owner(OwnerRequest::RemoveCrew(name)).await?;

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use crewline_shared::protocol::{OwnerRequest, Pruned};
+use crewline_shared::text::count;
 use crewline_shared::time::Time;
 use serde::Serialize;
 
@@ -57,8 +58,7 @@ impl Args {
 }
 
 fn describe(Report { pruned, before, dry_run }: &Report) -> String {
-    let (messages, tasks) =
-        (text::count(pruned.messages as usize, "message"), text::count(pruned.tasks as usize, "task"));
+    let (messages, tasks) = (count(pruned.messages, "message"), count(pruned.tasks, "task"));
     let what = format!("{messages} and {tasks} from before {}", render::local_time(*before));
     if *dry_run {
         format!("This would remove {what}.")

@@ -6,6 +6,7 @@ use crewline_shared::protocol::{
     CommentOn, OwnerRequest, ProposalDiff, ProposalView, SpecHits, SpecList, SpecRequest, SpecText, SpecsMoved,
     ThreadView,
 };
+use crewline_shared::text::count;
 use serde::de::DeserializeOwned;
 
 use crate::context::Context;
@@ -218,11 +219,11 @@ impl Command {
 
 fn show_moved(verb: &str, moved: &SpecsMoved) -> Screen {
     let commit = moved.commit.as_ref().map_or(String::new(), |commit| format!(" The specs are at commit {commit}."));
-    let screen = output::line(format!("{verb} {}.{commit}", text::count(moved.documents, "spec")));
+    let screen = output::line(format!("{verb} {}.{commit}", count(moved.documents, "spec")));
     let screen = moved.replaced.iter().fold(screen, |screen, path| screen.line(format!("  changed {path}")));
     match moved.skipped {
         0 => screen,
-        skipped => screen.hint(format!("Left out {}: not Markdown.", text::count(skipped, "file"))),
+        skipped => screen.hint(format!("Left out {}: not Markdown.", count(skipped, "file"))),
     }
 }
 
@@ -238,7 +239,7 @@ fn show_list(list: &SpecList) -> Screen {
 
 fn show_hits(found: &SpecHits) -> Screen {
     let lines = found.hits.iter().map(|hit| format!("{}:{}: {}", hit.path, hit.line, hit.text));
-    let total = format!("{} found, {} shown.", text::count(found.total, "spec"), found.hits.len());
+    let total = format!("{} found, {} shown.", count(found.total, "spec"), found.hits.len());
     lines.fold(Screen::default(), Screen::line).hint(total)
 }
 
@@ -263,7 +264,7 @@ fn show_proposals(proposals: &[ProposalView]) -> Screen {
 
 fn headline(proposal: &ProposalView) -> String {
     let ProposalView { id, author, path, status, revision, .. } = proposal;
-    let threads = text::count(proposal.unresolved_threads, "unresolved thread");
+    let threads = count(proposal.unresolved_threads, "unresolved thread");
     format!("{id} by @{author} · {path} · revision {revision} · {status} · {threads}")
 }
 

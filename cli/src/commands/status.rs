@@ -1,10 +1,11 @@
 use anyhow::Result;
 use crewline_shared::VERSION;
 use crewline_shared::protocol::{CrewView, OwnerRequest, Status};
+use crewline_shared::text::count;
 
 use crate::context::Context;
 use crate::output::{self, Screen};
-use crate::{render, text};
+use crate::render;
 
 /// Show the broker and its bots
 #[derive(clap::Args)]
@@ -47,7 +48,7 @@ fn draw(Shown { status, crews }: &Shown) -> Screen {
     }
     let inbox = match status.inbox {
         0 => "empty".to_owned(),
-        waiting => format!("{}; see `crewline inbox`", text::count(waiting as usize, "message")),
+        waiting => format!("{}; see `crewline inbox`", count(waiting, "message")),
     };
     screen = screen.line(format!("Billing  {}", status.billing)).line(format!("Inbox    {inbox}"));
     for crew in crews {

@@ -9,6 +9,7 @@ use crewline_shared::client::Client;
 use crewline_shared::protocol::{
     BotChange, BotRef, BotSettings, BotView, CrewChange, CrewView, Engine, OwnerRequest, Routine, RoutineView,
 };
+use crewline_shared::text::count;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
@@ -16,7 +17,6 @@ use super::format::Limits;
 use super::settings::{ALLOW, FOLDER, MCP_SERVER, PROGRAM, REPO_HOOKS, SETUP, Setting, Settings};
 use super::{Source, TESTS_RUN_ANY_CODE, Wanted};
 use crate::output::Screen;
-use crate::text;
 
 /// What the broker has under a crew's name. Bots and routines are by handle.
 #[derive(Default)]
@@ -211,7 +211,7 @@ impl Plan {
     }
 
     pub async fn apply(&mut self, client: &Client) -> Result<()> {
-        let all = text::count(self.steps.len(), "step");
+        let all = count(self.steps.len(), "step");
         for (done, step) in self.steps.iter_mut().enumerate() {
             let Some(request) = step.request.take() else { continue };
             client.owner::<IgnoredAny>(request).await.with_context(|| {

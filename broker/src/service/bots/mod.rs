@@ -5,6 +5,7 @@ mod views;
 
 use crewline_shared::ids::CallId;
 use crewline_shared::protocol::{BotChange, BotControl, BotRef, BotState, BotView, Engine};
+use crewline_shared::text::count;
 
 use super::Service;
 use super::auth::{Actor, Owner};
@@ -13,7 +14,6 @@ use super::queue::{Step, Work};
 use crate::error::{Result, refuse};
 use crate::model::{Bot, Checkpoint, Crew, Member, MemberId};
 use crate::rules::arguments::Side;
-use crate::rules::text::count;
 use crate::rules::{names, presence};
 use crate::{folders, rules, worktree};
 

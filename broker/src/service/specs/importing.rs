@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crewline_shared::ids::CallId;
 use crewline_shared::protocol::SpecsMoved;
+use crewline_shared::text::count;
 use git2::Oid;
 use serde_json::value::RawValue;
 
@@ -12,7 +13,6 @@ use super::bases::rebase;
 use super::reading;
 use crate::error::{Result, refuse};
 use crate::model::{Crew, OWNER};
-use crate::rules::text::count;
 use crate::service::Service;
 use crate::service::auth::Owner;
 use crate::service::data::off_thread;

@@ -5,12 +5,13 @@ use std::ops::Bound;
 
 use crewline_shared::ids::{ProposalId, ThreadId};
 use crewline_shared::protocol::{SpecHits, SpecText, ThreadView};
+use crewline_shared::text::count;
 
 use super::threads::Replying;
 use crate::error::{Result, refuse};
 use crate::rules::envelope::fitting;
 use crate::rules::forgery::defang;
-use crate::rules::text::{block_quote, count, preview};
+use crate::rules::text::{block_quote, preview};
 use crate::service::auth::Caller;
 use crate::service::queue::Work;
 use crate::service::tools::RESULT_BYTES;

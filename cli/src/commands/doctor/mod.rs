@@ -4,6 +4,7 @@ mod round_trip;
 use anyhow::{Result, bail, ensure};
 use crewline_shared::VERSION;
 use crewline_shared::protocol::{Finding, OwnerRequest, Status};
+use crewline_shared::text::count;
 use std::time::Duration;
 
 use crate::context::Context;
@@ -31,7 +32,7 @@ impl Args {
         context.options.show(&findings, |findings| draw(findings))?;
         match findings.iter().filter(|finding| !finding.ok).count() {
             0 => Ok(()),
-            failed => bail!("{} failed.", text::count(failed, "check")),
+            failed => bail!("{} failed.", count(failed, "check")),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crewline_shared::ids::{MessageId, ProposalId, TaskId};
 use crewline_shared::protocol::{BotState, BotView, DeliveryState, LogLine, MessageKind, TaskView};
+use crewline_shared::text::count;
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -156,10 +157,8 @@ fn bot_cells(bot: &BotView, now: Time) -> Vec<Span<'static>> {
     let mut state = presence.state.to_string().replace('_', " ");
     state.extend(presence.until.map(|until| format!(" for {}", time::rough(until.since(now)))));
     state.extend(bot.terminal.then_some(", in a terminal"));
-    let load = [
-        (bot.open_tasks, text::count(bot.open_tasks as usize, "task")),
-        (bot.waiting_mail, text::count(bot.waiting_mail as usize, "message")),
-    ];
+    let load =
+        [(bot.open_tasks, count(bot.open_tasks, "task")), (bot.waiting_mail, count(bot.waiting_mail, "message"))];
     let load: Vec<_> = load.into_iter().filter(|(number, _)| *number > 0).map(|(_, words)| words).collect();
     let about = presence.reason.as_deref().map_or_else(|| start(&bot.role).dim(), start);
     vec![format!("@{}", bot.handle).cyan(), state.fg(colour), load.join(", ").into(), about]
