@@ -70,7 +70,7 @@ impl From<serde_json::Error> for Error {
     }
 }
 
-/// For a report that nobody else will make again: tries until the store works.
+/// For a call that nobody else will make again: tries until the store works.
 pub async fn through_faults<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     loop {
         match attempt().await {

@@ -8,12 +8,11 @@ use crewline_shared::ids::TaskId;
 use crewline_shared::protocol::{Verdict, WatchKind};
 use crewline_shared::{limits, vars};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::process::{self, Pipes, Process};
 use super::{Report, keeper};
-use crate::courier::AFTER_FAULT;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, through_faults};
 use crate::model::Bot;
 use crate::service::{Assignment, Ending, Generation, Service};
 
@@ -42,9 +41,11 @@ pub async fn run(service: &Service, generation: &Generation, assignment: Assignm
     };
     service.live().show(generation.bot, WatchKind::Text, &outcome.1);
     // The work is done and may have had effects, so its result is kept through a fault of the store.
-    while let Err(Error::Fault(_)) = service.command_exited(generation, task, outcome.clone(), alarm).await
-        && service.stopping().run_until_cancelled(sleep(AFTER_FAULT)).await.is_some()
-    {}
+    let report = || service.command_exited(generation, task, outcome.clone(), alarm);
+    // A broker that is stopping still tries once.
+    if let Err(Error::Fault(_)) = report().await {
+        service.stopping().run_until_cancelled(through_faults(report)).await;
+    }
     Ok(Ending::Quiet.into())
 }
 
@@ -105,16 +106,12 @@ async fn execute(
             tokio::join!(feed, read, process::tail(stderr, STDERR_BYTES), process.exit());
         Ok(Some(Exit { status: status?, stdout: stdout?, stderr }))
     };
-    let overruled = async {
-        while service.overruled(generation, task.map(|(id, _)| id)).await.is_err() {
-            sleep(AFTER_FAULT).await;
-        }
-    };
+    let overruled = through_faults(|| service.overruled(generation, task.map(|(id, _)| id)));
     let exit = tokio::select! {
         biased;
         () = service.stopping().cancelled() => Ok(None),
         exit = finished => exit,
-        () = overruled => Ok(None),
+        Ok(()) = overruled => Ok(None),
     };
     process.end().await?;
     exit

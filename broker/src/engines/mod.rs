@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::courier::AFTER_FAULT;
-use crate::error::Result;
+use crate::error::{Result, through_faults};
 use crate::model::MemberId;
 use crate::service::{Bell, Ending, Run, Service};
 
@@ -53,11 +53,7 @@ impl Warnings {
 pub async fn supervise_all(service: Service) {
     let (mut supervisors, mut known) = (JoinSet::new(), HashSet::new());
     let watch = async {
-        loop {
-            let Ok((bots, added)) = service.supervised_bots().await else {
-                tokio::time::sleep(AFTER_FAULT).await;
-                continue;
-            };
+        while let Ok((bots, added)) = through_faults(|| service.supervised_bots()).await {
             for bot in bots.into_iter().filter(|&bot| known.insert(bot)) {
                 supervisors.spawn(Supervisor::of(service.clone(), bot).run());
             }
