@@ -32,6 +32,12 @@ pub struct Proposal {
     pub blind: bool,
 }
 
+impl Proposal {
+    pub fn is_settled(&self) -> bool {
+        matches!(self.status, ProposalStatus::Approved | ProposalStatus::Rejected)
+    }
+}
+
 pub struct Thread {
     pub id: ThreadId,
     pub proposal: ProposalId,

@@ -123,7 +123,7 @@ impl Work<'_> {
         if proposal.author != caller.member().id {
             refuse!("{id} is another bot's, and only its author can revise it. Leave out proposal to open your own.");
         }
-        if matches!(proposal.status, ProposalStatus::Approved | ProposalStatus::Rejected) {
+        if proposal.is_settled() {
             refuse!("{id} is already {}. Leave out proposal to open a new one.", proposal.status);
         }
         if proposal.path != path {

@@ -222,7 +222,7 @@ impl Work<'_> {
 }
 
 pub fn check_unsettled(proposal: &Proposal) -> Result<()> {
-    if matches!(proposal.status, ProposalStatus::Approved | ProposalStatus::Rejected) {
+    if proposal.is_settled() {
         refuse!("{} is already {}.", proposal.id, proposal.status);
     }
     Ok(())
