@@ -50,7 +50,7 @@ impl Store {
         self.one("SELECT setup_done FROM bots WHERE member = ?", [id.0], plain)
     }
 
-    pub fn set_setup_done(&self, id: MemberId, command: &str) -> Result<()> {
+    pub fn set_setup_done(&self, id: MemberId, command: Option<&str>) -> Result<()> {
         self.run("UPDATE bots SET setup_done = ? WHERE member = ?", (command, id.0)).map(drop)
     }
 }

@@ -164,7 +164,7 @@ impl Work<'_> {
             .filter(|folder| folder.is_new || (&folder.dir, &folder.worktree) != (&old.dir, &old.settings.worktree))
         {
             // The set-up command has not run in this folder.
-            self.db.set_setup_done(member.id, "")?;
+            self.db.set_setup_done(member.id, None)?;
             (bot.dir, bot.settings.worktree, start_commit) = (folder.dir, folder.worktree, folder.commit);
         }
         self.db.save_bot(member.id, &bot)?;

@@ -37,7 +37,7 @@ impl Service {
     }
 
     pub async fn setup_done(&self, bot: MemberId, command: String) -> Result<()> {
-        self.synced(move |work| work.db.set_setup_done(bot, &command)).await
+        self.synced(move |work| work.db.set_setup_done(bot, Some(&command))).await
     }
 
     /// A command's exit is its result and its receipt. `alarm` is for the owner, when the program itself is at fault.
