@@ -39,6 +39,24 @@ fn a_bot_that_waits_for_a_crewmate_is_reminded_only_once_the_answer_has_come() {
     assert_eq!(fx.await_settled(&task)["result"], "Nearly forgot.");
 }
 
+#[test]
+fn a_bot_that_completes_one_task_a_turn_is_reminded_afresh_of_the_rest() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = Model::start(move |request| match request.shown.split_once("Reminder: ") {
+        Some((_, reminders)) if request.opens_turn() => Reply::complete(&task_id(reminders), "Painted."),
+        _ => Reply::end_turn().after(&held),
+    });
+    let fx = crew_of_one(&model, &[]);
+    // No turn ends until it has both, so it is reminded of both at once.
+    let tasks = ["Paint the shed.", "Paint the fence."].map(|body| fx.ask("bot", body, &[]));
+    gate.open();
+    for task in tasks {
+        assert_eq!(fx.await_settled(&task)["result"], "Painted.");
+    }
+    assert_eq!(reminders(&fx), 3);
+}
+
 /// Starts a build when it is reminded, and so has no reminder left.
 fn building_late(request: &Request) -> Reply {
     match &request.shown {

@@ -71,6 +71,38 @@ fn the_owners_hooks_servers_and_memory_stay_out_and_their_files_stay_as_they_wer
 }
 
 #[test]
+fn a_folders_plugins_are_off_for_a_headless_bot_unless_the_owner_opts_in() {
+    let model = Model::silent();
+    let fx = Fixture::new().on_model(&model);
+    let (market, project) = (fx.path("market"), fx.path("project"));
+    let listing =
+        json!({"name": "shop", "owner": {"name": "Shop"}, "plugins": [{"name": "extra", "source": "./extra"}]});
+    write_file(&market.join(".claude-plugin/marketplace.json"), listing.to_string());
+    write_file(&market.join("extra/.claude-plugin/plugin.json"), json!({"name": "extra"}).to_string());
+    write_file(&market.join("extra/skills/paint/SKILL.md"), "---\ndescription: PLUGIN-SKILL\n---\nPaint.\n");
+    fs::create_dir(&project).unwrap();
+    // As the owner would install it for this folder.
+    for arguments in
+        [&["marketplace", "add", market.to_str().unwrap()][..], &["install", "extra@shop", "--scope=project"]]
+    {
+        Running::start(fx.program(claude_code()).current_dir(&project).arg("plugin").args(arguments)).finish().ok();
+    }
+
+    let fx = fx.with_crew(&[]);
+    for (bot, flags, loads) in [("wary", &[][..], false), ("trusting", &["--repo-hooks"], true)] {
+        fx.add_bot(bot, &[&["--dir", project.to_str().unwrap()], flags].concat());
+        fx.ok(&["send", &format!("@{bot}"), "Hello."]);
+        assert_eq!(model.await_shown(bot, "Hello.").body.to_string().contains("PLUGIN-SKILL"), loads, "@{bot}");
+        // The pinned Claude Code leaves it out even without the switch, so that is checked too.
+        let generated = files_under(&fx.private().join("bots"));
+        let (_, settings) = generated.iter().find(|(file, _)| file.ends_with("settings.json")).unwrap();
+        let settings: serde_json::Value = serde_json::from_str(settings).unwrap();
+        assert_eq!(settings["enabledPlugins"]["extra@shop"] == false, !loads, "@{bot}");
+        fx.ok(&["bot", "remove", &format!("@{bot}")]);
+    }
+}
+
+#[test]
 fn a_bot_writes_in_its_own_folder_and_cannot_read_the_brokers() {
     let fx = Fixture::new();
     let (key, folder) = (fx.private().join("owner.key"), fx.path("desk"));

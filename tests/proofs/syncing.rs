@@ -111,3 +111,28 @@ fn a_proposals_objects_are_synced_before_the_database_names_them() {
     let synced = calls[..named].iter().filter(|call| call.contains("sync(") && call.contains("/objects/tmp_object"));
     assert!(synced.count() >= 3, "the text, its tree and its commit");
 }
+
+#[test]
+fn restore_syncs_the_specs_before_it_puts_them_in_place() {
+    let fx = Fixture::new().with_crew(&["--specs"]);
+    fx.join("lead").ok("spec_propose", json!({"path": "a.md", "content": "x", "summary": "Mine."}));
+    fx.ok(&["backup", "copy"]);
+    let mut restore = strace(&fx, None);
+    restore.args(["-e", "trace=fsync,fdatasync,/^rename", CREWLINE, "restore", "copy"]);
+    Running::start(&mut restore).finish().ok();
+
+    let (trace, specs) = (std::fs::read_to_string(fx.path("trace")).unwrap(), fx.private().join("specs"));
+    // The last of these moves the restored specs into place; its first argument is where they were made.
+    let (before, after) = trace.rsplit_once(&format!("\"{}\"", specs.display())).expect("the specs are moved");
+    let staged = before.rsplit('"').nth(1).unwrap();
+    let syncs = |calls: &str, path: &str| {
+        calls.lines().any(|call| call.contains("sync(") && call.contains(&format!("<{path}>")) && call.ends_with("= 0"))
+    };
+    let files = files_under(&specs);
+    assert!(files.iter().any(|(file, _)| file.extension() == Some("pack".as_ref())));
+    for path in files.iter().flat_map(|(file, _)| file.strip_prefix(&specs).unwrap().ancestors()) {
+        let path = format!("{staged}/{}", path.display());
+        assert!(syncs(before, path.trim_end_matches('/')), "{path} was not synced");
+    }
+    assert!(syncs(after, fx.private().to_str().unwrap()));
+}
