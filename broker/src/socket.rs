@@ -1,6 +1,7 @@
 //! The Unix socket: frames in, service calls out. It holds no rules.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use crewline_shared::protocol::{BotRequest, Call, Failure, OwnerRequest, PROTOCO
 use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use nix::errno::Errno;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::io::AsyncWriteExt;
@@ -29,6 +31,8 @@ const CALLS_IN_FLIGHT: usize = 64;
 const PULLS_IN_FLIGHT: usize = 256;
 /// How long last replies may take to reach clients that have stopped reading.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// Given up to accept a client and tell it that there are no more. Several, since a silent client holds on to one.
+const SPARE_DESCRIPTORS: usize = 8;
 
 type Outcome = Result<Box<RawValue>, Failure>;
 
@@ -39,26 +43,61 @@ pub fn listen(home: &Home) -> io::Result<UnixListener> {
 }
 
 pub async fn serve(listener: UnixListener, service: Service, closing: CancellationToken) {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut turned_away, mut spares) = (JoinSet::new(), JoinSet::new(), Vec::new());
     let us = nix::unistd::geteuid().as_raw();
     loop {
-        tokio::select! {
+        spares.extend((spares.len()..SPARE_DESCRIPTORS).map_while(|_| File::open("/dev/null").ok()));
+        let mut accepted = tokio::select! {
             () = closing.cancelled() => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == us) => {
-                    connections.spawn(converse(stream, service.clone(), closing.clone()));
-                }
-                Ok(_) => tracing::warn!("another user's connection was closed"),
-                Err(error) => {
-                    tracing::error!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(250)).await;
-                }
-            },
+            Some(_) = connections.join_next() => continue,
+            // The stream closes here, so that nothing else takes its descriptor before `spares` does.
+            Some(_) = turned_away.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        let shortage = accepted.as_ref().err().filter(|error| is_shortage(error)).map(io::Error::to_string);
+        if shortage.is_some() && spares.pop().is_some() {
+            // Linux reports a shortage even when nobody waits.
+            let Some(again) = listener.accept().now_or_never() else { continue };
+            accepted = again;
+        }
+        match (accepted, shortage) {
+            (Ok((stream, _)), _) if !stream.peer_cred().is_ok_and(|peer| peer.uid() == us) => {
+                tracing::warn!("another user's connection was closed");
+            }
+            (Ok((stream, _)), None) => drop(connections.spawn(converse(stream, service.clone(), closing.clone()))),
+            (Ok((stream, _)), Some(cause)) => drop(turned_away.spawn(turn_away(stream, service.clone(), cause))),
+            (Err(error), _) => {
+                tracing::error!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
         }
     }
     drop(listener);
     let _ = tokio::time::timeout(FAREWELL, connections.join_all()).await;
+}
+
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE))
+}
+
+/// Fails the first call, unless it is to stop. A connection that makes none stays, or a keeper would end its bot.
+async fn turn_away(mut stream: UnixStream, service: Service, cause: String) -> UnixStream {
+    let Ok(Some(frame)) = FrameReader::new(&mut stream, limits::REQUEST_BYTES).next().await else { return stream };
+    let fault = Error::Fault(format!(
+        "it has no file descriptor for another connection: {cause}. Close some of its clients, or raise `ulimit -n` \
+         and run `crewline stop`"
+    ));
+    tracing::error!("no file descriptor for a connection: {cause}");
+    let reply = match read_call(frame) {
+        Ok(call) if stops(&call.request) => Reply { id: Some(call.id), outcome: answer(&service, call).await.0 },
+        Ok(Call { id, request: Request::Owner(_) | Request::AsOwner(_), .. }) => {
+            Reply { id: Some(id), outcome: Err(fault.for_owner()) }
+        }
+        Ok(Call { id, .. }) => Reply { id: Some(id), outcome: Err(fault.for_bot()) },
+        Err(refusal) => refusal,
+    };
+    let _ = send(&mut stream, &reply).await;
+    stream
 }
 
 async fn converse(mut stream: UnixStream, service: Service, closing: CancellationToken) {
@@ -185,6 +224,10 @@ async fn answer(service: &Service, Call { id, secret, request, .. }: Call) -> (O
     (outcome, carries_mail)
 }
 
+fn stops(request: &Request) -> bool {
+    matches!(request, Request::Owner(request) if matches!(**request, OwnerRequest::Stop))
+}
+
 pub fn read_call(frame: Frame) -> Result<Call, Reply> {
     #[derive(Default, Deserialize)]
     struct Head {
@@ -192,8 +235,6 @@ pub fn read_call(frame: Frame) -> Result<Call, Reply> {
         id: Option<CallId>,
     }
     let Frame::Line(line) = frame else { return Err(Reply { id: None, outcome: Err(Failure::oversized_request()) }) };
-    let stops =
-        |request: &Request| matches!(request, Request::Owner(request) if matches!(**request, OwnerRequest::Stop));
     if let Some(call) =
         serde_json::from_slice::<Call>(&line).ok().filter(|call| call.protocol == PROTOCOL || stops(&call.request))
     {

@@ -49,16 +49,37 @@ fn a_first_start_on_a_full_disk_says_so_and_leaves_nothing_in_the_way() {
     fx.with_crew(&[]).assert_store_is_whole();
 }
 
+/// Connects until the broker has no descriptor left. They are free again once the result is dropped.
+fn use_up_descriptors(fx: &Fixture, token: &str) -> Vec<RawSocket> {
+    let path = fx.socket_path();
+    limit(fx, fx.broker_pid(), "nofile", 64);
+    let connect = |_| {
+        let mut socket = RawSocket::connect(&path);
+        accepted(&socket.exchange(&RawSocket::tool_frame(token, "crew_roster", json!({})))).then_some(socket)
+    };
+    (0..64).map_while(connect).collect()
+}
+
 #[test]
-fn with_no_file_descriptor_to_spare_work_waits_and_nothing_fails() {
+fn with_no_file_descriptor_to_spare_a_new_client_is_told_and_accepted_work_waits() {
     let fx = Fixture::new().with_crew(&[]);
     fx.add_script("echo", "cat");
-    let (mut lead, broker) = (fx.join("lead"), fx.broker_pid());
+    let (mut lead, token, broker) = (fx.join("lead"), fx.add_external("late"), fx.broker_pid());
     lead.roster();
-    limit(&fx, broker, "nofile", 3);
+    let path = fx.socket_path();
+    let _crowd = use_up_descriptors(&fx, &token);
 
     let task = lead.task("echo", "Say this.");
-    let newcomer = fx.spawn(&["send", "@lead", "From a new connection."]);
+    let mut silent = RawSocket::connect(&path);
+    let mut late = fx.shim(&token);
+    // More often than the broker has descriptors in reserve.
+    for _ in 0..10 {
+        assert_says(&fx.fails(&["send", "@lead", "Too early."]), &["file descriptor", "Too many open files"]);
+        let call = late.begin("crew_roster", json!({}));
+        assert_eq!(late.response(call)["error"]["code"], INTERNAL_ERROR);
+    }
+    let reply = silent.exchange(&note(&token, "lead", "Too early."));
+    assert!(reply["outcome"]["Err"]["fault"].is_string(), "a silent connection, like a keeper's, stays open");
     eventually("the log gives the cause for the bot and the connection", || {
         let logs = fx.log_files();
         let blames = |what| logs.lines().any(|line| line.contains(what) && line.contains("Too many open files"));
@@ -66,9 +87,17 @@ fn with_no_file_descriptor_to_spare_work_waits_and_nothing_fails() {
     });
 
     limit(&fx, broker, "nofile", 256);
-    newcomer.finish().ok();
+    late.roster();
     assert_eq!(fx.await_settled(&task)["result"], "Say this.");
+    assert_eq!(fx.bodies(), ["Say this.", "Say this."]);
     assert_eq!(fx.broker_pid(), broker);
+}
+
+#[test]
+fn a_broker_with_no_file_descriptor_to_spare_can_be_stopped() {
+    let fx = Fixture::new().with_crew(&[]);
+    let _crowd = use_up_descriptors(&fx, &fx.add_external("bot"));
+    assert_eq!(fx.json(&["stop"])["stopped"], true);
 }
 
 #[test]
