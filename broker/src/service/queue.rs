@@ -2,8 +2,9 @@
 //! Nobody is answered or woken until that transaction has committed.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crewline_shared::ids::CallId;
@@ -35,6 +36,21 @@ pub struct Job {
     run: Run,
 }
 
+/// The jobs that wait for each topic. One whose caller has gone is never run.
+type ParkedJobs = HashMap<Topic, Vec<(Weak<()>, Run)>>;
+
+/// An operation that waits for its topic. Dropping this withdraws it.
+pub struct Parked<T> {
+    outcome: oneshot::Receiver<Result<T>>,
+    _wanted: Arc<()>,
+}
+
+impl<T> Parked<T> {
+    pub async fn outcome(self) -> Result<T> {
+        answer(self.outcome).await
+    }
+}
+
 /// One operation's view of the broker.
 pub struct Work<'a> {
     pub db: &'a Store,
@@ -42,6 +58,8 @@ pub struct Work<'a> {
     pub live: &'a Live,
     pub library: &'a Library,
     rung: RefCell<Vec<Topic>>,
+    parked: &'a RefCell<ParkedJobs>,
+    woken: RefCell<Vec<Run>>,
 }
 
 /// The outcome of one look at something that may have to be waited for.
@@ -54,9 +72,26 @@ pub enum Step<T> {
 }
 
 impl Work<'_> {
-    /// Wakes the topic's waiters after the commit.
+    /// The topic's parked operations join this transaction, and its bell rings after the commit.
     pub fn ring(&self, topic: Topic) {
         self.rung.borrow_mut().push(topic);
+        let parked = self.parked.borrow_mut().remove(&topic).unwrap_or_default();
+        let wanted = parked.into_iter().filter(|(caller, _)| caller.strong_count() > 0);
+        self.woken.borrow_mut().extend(wanted.map(|(_, run)| run));
+    }
+
+    /// Runs at the end of the next transaction that rings `topic`, which saves a waiter a commit of its own.
+    pub fn park<T: Send + 'static>(
+        &self,
+        topic: Topic,
+        operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
+    ) -> Parked<T> {
+        let (wanted, (run, outcome)) = (Arc::new(()), prepare(operation));
+        let mut parked = self.parked.borrow_mut();
+        let waiting = parked.entry(topic).or_default();
+        waiting.retain(|(caller, _)| caller.strong_count() > 0);
+        waiting.push((Arc::downgrade(&wanted), run));
+        Parked { outcome, _wanted: wanted }
     }
 
     pub fn earlier_reply<T: DeserializeOwned>(&self, call: CallId, caller: Option<MemberId>) -> Result<Option<T>> {
@@ -122,40 +157,59 @@ impl Service {
         durability: Durability,
         operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (reply, outcome) = oneshot::channel();
-        let run = Box::new(move |work: Result<&Work>| {
-            let result = work.and_then(|work| {
-                catch_unwind(AssertUnwindSafe(|| operation(work))).unwrap_or(Err(Error::Fault("a panic".into())))
-            });
-            let health = match &result {
-                Err(fault @ Error::Fault(_)) => Err(fault.clone()),
-                _ => Ok(()),
-            };
-            let finish: Finish = Box::new(move |committed| drop(reply.send(committed.clone().and(result))));
-            (health, finish)
-        });
+        let (run, outcome) = prepare(operation);
         let _ = self.jobs.send(Job { durability, run });
-        outcome.await.unwrap_or_else(|_| Err(Error::Fault("the store has closed".into())))
+        answer(outcome).await
     }
+}
+
+fn prepare<T: Send + 'static>(
+    operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
+) -> (Run, oneshot::Receiver<Result<T>>) {
+    let (reply, outcome) = oneshot::channel();
+    let run = Box::new(move |work: Result<&Work>| {
+        let result = work.and_then(|work| {
+            catch_unwind(AssertUnwindSafe(|| operation(work))).unwrap_or(Err(Error::Fault("a panic".into())))
+        });
+        let health = match &result {
+            Err(fault @ Error::Fault(_)) => Err(fault.clone()),
+            _ => Ok(()),
+        };
+        let finish: Finish = Box::new(move |committed| drop(reply.send(committed.clone().and(result))));
+        (health, finish)
+    });
+    (run, outcome)
+}
+
+async fn answer<T>(outcome: oneshot::Receiver<Result<T>>) -> Result<T> {
+    outcome.await.unwrap_or_else(|_| Err(Error::Fault("the store has closed".into())))
 }
 
 pub(super) async fn run_jobs(store: Store, shared: Arc<Shared>, mut queued: mpsc::UnboundedReceiver<Job>) {
-    let mut group = Vec::new();
+    let (mut group, mut parked) = (Vec::new(), RefCell::default());
     while queued.recv_many(&mut group, LARGEST_GROUP).await > 0 {
-        run_group(&store, &shared, &mut group);
+        run_group(&store, &shared, &mut group, &mut parked);
     }
 }
 
-fn run_group(db: &Store, shared: &Shared, group: &mut Vec<Job>) {
+fn run_group(db: &Store, shared: &Shared, group: &mut Vec<Job>, parked: &mut RefCell<ParkedJobs>) {
     let synced = group.iter().any(|job| job.durability == Durability::Synced);
-    let work =
-        Work { db, now: (shared.host.clock)(), live: &shared.live, library: &shared.library, rung: RefCell::default() };
-    let changes = db.changes();
+    let work = Work {
+        db,
+        now: (shared.host.clock)(),
+        live: &shared.live,
+        library: &shared.library,
+        rung: RefCell::default(),
+        parked,
+        woken: RefCell::default(),
+    };
+    let (changes, queued) = (db.changes(), group.len());
     let mut health = db.begin(if synced { Durability::Synced } else { Durability::Unsynced });
-    let mut finishes = Vec::with_capacity(group.len());
-    for job in group.drain(..) {
+    let mut finishes = Vec::with_capacity(queued);
+    let woken = std::iter::repeat_with(|| work.woken.take()).take_while(|runs| !runs.is_empty()).flatten();
+    for run in group.drain(..).map(|job| job.run).chain(woken) {
         let before = db.changes();
-        let (outcome, finish) = (job.run)(health.clone().map(|()| &work));
+        let (outcome, finish) = run(health.clone().map(|()| &work));
         // A job that failed before it wrote anything need not fail the others.
         if db.changes() != before || !db.in_transaction() {
             health = health.and(outcome);
@@ -168,12 +222,14 @@ fn run_group(db: &Store, shared: &Shared, group: &mut Vec<Job>) {
     match &committed {
         Ok(()) => {
             let anything = (db.changes() != changes).then_some(Topic::Anything);
-            shared.live.ring(work.rung.into_inner().into_iter().chain(anything));
+            shared.live.ring(work.rung.take().into_iter().chain(anything));
         }
         Err(fault) => {
             tracing::error!("{fault}");
             db.roll_back();
         }
     }
+    // Mail goes out before its sender's acknowledgement.
+    finishes.rotate_left(queued);
     finishes.into_iter().for_each(|finish| finish(&committed));
 }

@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Service;
 use super::auth::{Actor, Caller};
-use super::live::{Bell, Topic};
-use super::queue::Work;
-use crate::error::Result;
+use super::live::Topic;
+use super::queue::{Parked, Work};
+use crate::error::{Error, Result};
 use crate::model::{Filter, Member, MemberId};
 use crate::rules::arguments::{self, Action, Side};
 use crate::rules::presence;
@@ -44,7 +44,7 @@ struct Visit {
 
 enum Checked {
     Reply(ToolReply),
-    NoMail(MemberId, Bell),
+    NoMail(MemberId, Parked<Checked>),
 }
 
 impl Service {
@@ -90,18 +90,26 @@ impl Service {
         // A call that is repeated to a restarted broker has waited already.
         let waited = visit.id.made().map(|made| self.now().since(made)).filter(|&waited| waited < wait);
         let end = Instant::now() + (wait - waited.unwrap_or_default());
-        let mut may_wait = !wait.is_zero();
+        let look = |visit: &Visit, may_wait| {
+            let visit = visit.clone();
+            self.unsynced(move |work| work.check_mail(&visit, side, may_wait))
+        };
+        let mut checked = look(&visit, !wait.is_zero()).await?;
+        visit.arriving = false;
         let mut listening = None;
         loop {
-            let this = visit.clone();
-            match self.unsynced(move |work| work.check_mail(&this, side, may_wait)).await? {
+            let (bot, next_look) = match checked {
                 Checked::Reply(reply) => return Ok(reply),
-                Checked::NoMail(bot, bell) => {
-                    listening.get_or_insert_with(|| self.live().listening(bot));
-                    may_wait = timeout_at(end, bell.rung()).await.is_ok();
-                    visit.arriving = false;
-                }
-            }
+                Checked::NoMail(bot, next_look) => (bot, next_look),
+            };
+            listening.get_or_insert_with(|| self.live().listening(bot));
+            let woken = timeout_at(end, next_look.outcome()).await;
+            checked = match woken {
+                // The fault may be that of the sender whose transaction it shared.
+                Ok(Err(Error::Fault(_))) => look(&visit, true).await?,
+                Ok(checked) => checked?,
+                Err(_) => look(&visit, false).await?,
+            };
         }
     }
 
@@ -196,7 +204,10 @@ impl Work<'_> {
             Some(side) => self.full_listing(me, side, RESULT_BYTES / 2),
             None => self.short_listing(me),
         };
-        let no_mail = || Checked::NoMail(me.id, self.live.bell(Topic::Member(me.id)));
+        let no_mail = || {
+            let later = Visit { arriving: false, ..visit.clone() };
+            Checked::NoMail(me.id, self.park(Topic::Member(me.id), move |work| work.check_mail(&later, side, true)))
+        };
         if !pulls {
             let arrived = self.db.has_waiting(me.id, true)? || self.live.bot(me.id, |bot| bot.mail_queued);
             if may_wait && !arrived {
@@ -206,7 +217,7 @@ impl Work<'_> {
             return Ok(Checked::Reply(ToolReply { text: listing()? + news, carries_mail: false }));
         }
         let hold = presence::hold(me, caller.crew(), self.now);
-        if may_wait && (hold.is_some() || !self.has_mail_to_pull(me)?) {
+        if may_wait && (hold.is_some() || me.pending == 0 || !self.has_mail_to_pull(me)?) {
             return Ok(no_mail());
         }
         let listing = listing()?;
