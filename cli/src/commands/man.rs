@@ -9,7 +9,7 @@ use crate::{Cli, output};
 
 /// Write a man page for each command
 #[derive(clap::Args)]
-#[command(hide = true, after_help = "Example:\n  crewline man ~/.local/share/man/man1")]
+#[command(after_help = "Example:\n  crewline man ~/.local/share/man/man1")]
 pub struct Args {
     /// The folder to write them in
     dir: PathBuf,

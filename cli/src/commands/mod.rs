@@ -40,6 +40,7 @@ use anyhow::Result;
 use crate::context::{Context, Options};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Demo(demo::Args),
     Init(init::Args),
@@ -52,31 +53,26 @@ pub enum Command {
     Approve(approve::Args),
     Deny(deny::Args),
     Tasks(tasks::Args),
-    #[command(subcommand)]
-    Task(task::Command),
+    Task(Group<task::Command>),
     Log(log::Args),
     Retry(retry::Args),
     Dismiss(dismiss::Args),
-    #[command(subcommand)]
-    Crew(crew::Command),
-    #[command(subcommand)]
-    Bot(bot::Command),
-    #[command(subcommand)]
-    Routine(routine::Command),
-    #[command(subcommand)]
-    Spec(spec::Command),
+    Crew(Group<crew::Command>),
+    Bot(Group<bot::Command>),
+    Routine(Group<routine::Command>),
+    Spec(Group<spec::Command>),
     Status(status::Args),
     Spend(spend::Args),
     Config(config::Args),
     Doctor(doctor::Args),
     Serve(serve::Args),
     Stop(stop::Args),
-    #[command(subcommand)]
-    Service(service::Command),
+    Service(Group<service::Command>),
     Backup(backup::Args),
     Restore(restore::Args),
     Prune(prune::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
     Man(man::Args),
     /// Serve the crew tools over MCP on stdio, as crewline-mcp does
     #[command(after_help = "Example:\n  CREWLINE_TOKEN=$(crewline bot token @editor) crewline mcp")]
@@ -89,6 +85,13 @@ pub enum Command {
     },
 }
 
+// clap defers a command's arguments, but not a bare list of subcommands.
+#[derive(clap::Args)]
+pub struct Group<C: clap::Subcommand> {
+    #[command(subcommand)]
+    command: C,
+}
+
 impl Command {
     pub fn run(self, options: Options) -> Result<ExitCode> {
         match self {
@@ -99,28 +102,28 @@ impl Command {
             Self::Send(args) => as_client(options, |context| args.run(context)),
             Self::Inbox(args) => as_client(options, |context| args.run(context)),
             Self::Tasks(args) => as_client(options, |context| args.run(context)),
-            Self::Task(command) => as_client(options, |context| command.run(context)),
+            Self::Task(Group { command }) => as_client(options, |context| command.run(context)),
             Self::Log(args) => as_client(options, |context| args.run(context)),
             Self::Retry(args) => as_client(options, |context| args.run(context)),
-            Self::Crew(command) => as_client(options, |context| command.run(context)),
-            Self::Bot(command) => as_client(options, |context| command.run(context)),
+            Self::Crew(Group { command }) => as_client(options, |context| command.run(context)),
+            Self::Bot(Group { command }) => as_client(options, |context| command.run(context)),
             Self::Status(args) => as_client(options, |context| args.run(context)),
             Self::Approve(args) => as_client(options, |context| args.run(context)),
             Self::Deny(args) => as_client(options, |context| args.run(context)),
             Self::Dismiss(args) => as_client(options, |context| args.run(context)),
-            Self::Routine(args) => as_client(options, |context| args.run(context)),
+            Self::Routine(Group { command }) => as_client(options, |context| command.run(context)),
             Self::Spend(args) => as_client(options, |context| args.run(context)),
             Self::Config(args) => as_client(options, |context| args.run(context)),
             Self::Backup(args) => as_client(options, |context| args.run(context)),
             Self::Prune(args) => as_client(options, |context| args.run(context)),
             Self::Top(args) => as_client(options, |context| args.run(context)),
             Self::Doctor(args) => as_client(options, |context| args.run(context)),
-            Self::Spec(command) => as_client(options, |context| command.run(context)),
+            Self::Spec(Group { command }) => as_client(options, |context| command.run(context)),
             Self::Run(args) => return block_on(args.run(Context::from_env(options)?)),
             Self::Restore(args) => args.run(options),
             Self::Serve(args) => args.run(&options),
             Self::Stop(args) => as_client(options, |context| args.run(context)),
-            Self::Service(command) => as_client(options, |context| command.run(context)),
+            Self::Service(Group { command }) => as_client(options, |context| command.run(context)),
             Self::Completions(args) => args.run(&options),
             Self::Man(args) => args.run(&options),
             Self::Mcp => return Ok(crewline_shim::main()),
@@ -135,10 +138,13 @@ impl Command {
     }
 }
 
+// With these two inlined, every command would touch as much stack as the largest needs.
+#[inline(never)]
 fn as_client<F: Future<Output = Result<()>>>(options: Options, command: impl FnOnce(Context) -> F) -> Result<()> {
     block_on(command(Context::from_env(options)?))
 }
 
+#[inline(never)]
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
