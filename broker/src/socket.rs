@@ -8,9 +8,9 @@ use std::time::Duration;
 use crewline_shared::frames::{self, Frame, FrameReader};
 use crewline_shared::home::{Home, SocketPath};
 use crewline_shared::ids::{CallId, Secret};
-use crewline_shared::limits;
 use crewline_shared::mcp::Tool;
 use crewline_shared::protocol::{BotRequest, Call, Failure, OwnerRequest, PROTOCOL, Reply, Request};
+use crewline_shared::{limits, stream};
 use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -100,8 +100,8 @@ async fn turn_away(mut stream: UnixStream, service: Service, cause: String) -> U
     stream
 }
 
-async fn converse(mut stream: UnixStream, service: Service, closing: CancellationToken) {
-    let (reader, mut writer) = stream.split();
+async fn converse(socket: UnixStream, service: Service, closing: CancellationToken) {
+    let Ok((reader, mut writer)) = socket.into_std().and_then(stream::split) else { return };
     let mut frames = FrameReader::new(reader, limits::REQUEST_BYTES);
     let mut calls = FuturesUnordered::new();
     let mut ledger = Ledger::default();

@@ -20,8 +20,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use wire::{ClientState, Wire};
 
 pub fn main() -> ExitCode {
-    let outcome =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_io_events_per_tick(8)
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
             let outcome = runtime.block_on(serve());
             // A blocking read of stdin cannot be cancelled, and must not hold up the exit.
             runtime.shutdown_background();

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use crewline_shared::frames::{self, Frame, FrameReader};
 use crewline_shared::protocol::Failure;
 use rmcp::RoleServer;
+use rmcp::model::{CallToolRequest, JsonRpcMessage};
 use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -56,7 +58,7 @@ impl Wire {
         #[derive(Deserialize)]
         struct Head {
             id: Option<Value>,
-            method: Option<serde::de::IgnoredAny>,
+            method: Option<IgnoredAny>,
         }
         let head = serde_json::from_str::<Head>(&String::from_utf8_lossy(line));
         let (code, why) = match serde_json::from_slice::<Value>(line) {
@@ -68,6 +70,14 @@ impl Wire {
             Ok(_) => {}
             Err(_) => self.refuse(Value::Null, code, format!("{why}; nothing was done.")),
         }
+    }
+}
+
+/// rmcp finds a message's kind by trying each in turn, so the usual one is tried first.
+fn parse(line: &[u8]) -> serde_json::Result<RxJsonRpcMessage<RoleServer>> {
+    match serde_json::from_slice::<JsonRpcMessage<CallToolRequest, IgnoredAny, IgnoredAny>>(line) {
+        Ok(JsonRpcMessage::Request(call)) => Ok(JsonRpcMessage::request(call.request.into(), call.id)),
+        _ => serde_json::from_slice(line),
     }
 }
 
@@ -85,7 +95,7 @@ impl Transport<RoleServer> for Wire {
                 continue;
             };
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            match serde_json::from_slice(line) {
+            match parse(line) {
                 Ok(message) => return Some(message),
                 Err(_) if line.is_empty() => {}
                 Err(_) => self.refuse_unreadable(line),

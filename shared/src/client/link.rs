@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 use tokio::io::AsyncWriteExt;
-use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::frames::{Frame, FrameReader};
 use crate::ids::CallId;
 use crate::protocol::{Failure, Reply};
+use crate::stream::{Reader, Writer};
 
 type Outcome = Result<Box<RawValue>, Failure>;
 type Pending = std::sync::Mutex<HashMap<CallId, oneshot::Sender<Outcome>>>;
@@ -23,9 +23,9 @@ struct Outgoing {
 pub struct Link(mpsc::UnboundedSender<Outgoing>);
 
 impl Link {
-    pub fn over(stream: UnixStream) -> Self {
+    pub fn over((reader, writer): (Reader, Writer)) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        tokio::spawn(pump(stream, receiver));
+        tokio::spawn(pump(reader, writer, receiver));
         Self(sender)
     }
 
@@ -42,8 +42,7 @@ impl Link {
 }
 
 /// Reads while it writes, so that two large frames cannot block each other.
-async fn pump(mut stream: UnixStream, mut outgoing: mpsc::UnboundedReceiver<Outgoing>) {
-    let (reader, mut writer) = stream.split();
+async fn pump(reader: Reader, mut writer: Writer, mut outgoing: mpsc::UnboundedReceiver<Outgoing>) {
     let pending = Pending::default();
     let calls = || pending.lock().expect("no panic while the calls are locked");
     let write = async {

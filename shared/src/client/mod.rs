@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::ids::{CallId, Secret};
 use crate::protocol::{BotRequest, Call, Failure, MemberRequest, OwnerRequest, PROTOCOL, Request};
-use crate::{frames, limits, vars};
+use crate::{frames, limits, stream, vars};
 
 /// A call is given up after this many connections broke, each within `SOON` of its start.
 const QUICK_BREAKS: u32 = 5;
@@ -102,13 +102,16 @@ impl Client {
         if let Some(session) = slot.as_ref().filter(|session| session.link.is_open()) {
             return Ok(session.clone());
         }
-        let stream = self.endpoint.reach(&self.identity, slot.is_some()).await?;
+        let socket = self.endpoint.reach(&self.identity, slot.is_some()).await?;
+        let halves = socket.into_std().and_then(stream::split);
+        let halves =
+            halves.map_err(|error| Failure::Unreachable(format!("Cannot use the broker's socket: {error}.")))?;
         let secret = match &self.identity {
             Identity::Bot(token) => token.clone(),
             // Read only now, because the first broker of a home makes the key.
             Identity::Owner => self.endpoint.owner_key()?,
         };
-        Ok(slot.insert(Arc::new(Session { link: Link::over(stream), secret })).clone())
+        Ok(slot.insert(Arc::new(Session { link: Link::over(halves), secret })).clone())
     }
 }
 
