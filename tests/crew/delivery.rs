@@ -128,6 +128,32 @@ fn a_cancelled_call_takes_no_mail_with_it() {
     reader.mail_until("Crossed in the post.");
 }
 
+/// Frames that are written together reach the store in one transaction.
+#[test]
+fn a_wait_that_ends_just_as_mail_comes_strands_none() {
+    let fx = Fixture::new().with_crew(&[]);
+    let [sender, token] = ["sender", "reader"].map(|name| fx.add_external(name));
+    let mut reader = fx.shim(&token);
+    let orders = ["wait cancel send", "wait send cancel", "send wait cancel", "wait send", "send wait"];
+    for (round, order) in orders.iter().cycle().take(50).enumerate() {
+        let body = format!("Note {round}, {order}.");
+        let wait = RawSocket::tool_frame(&token, "my_tasks", json!({"wait_seconds": 3600}));
+        let frames = order.split(' ').map(|step| match step {
+            "wait" => wait.clone(),
+            "cancel" => RawSocket::frame(&token, json!({"bot": {"cancel": wait["id"]}})),
+            _ => RawSocket::tool_frame(&sender, "send_message", json!({"to": "reader", "body": body})),
+        });
+        let mut socket = fx.raw_socket();
+        socket.write(frames.map(|frame| format!("{frame}\n")).collect::<String>().as_bytes());
+        // Without a cancellation, the wait ends with its connection.
+        if order.contains("cancel") {
+            (0..3).for_each(|_| drop(socket.reply()));
+        }
+        drop(socket);
+        eventually(&body, || reader.mail().contains(&body));
+    }
+}
+
 #[test]
 fn two_shims_with_one_token_see_each_message_once_between_them() {
     let fx = Fixture::new().with_crew(&[]);

@@ -81,6 +81,28 @@ fn a_failed_sync_is_never_reported_as_success() {
     fx.assert_store_is_whole();
 }
 
+/// A waiting bot's mail is handed over in its sender's transaction, and so shares its fate.
+#[test]
+fn a_waiting_bot_gets_only_mail_that_was_synced_and_outlasts_failed_syncs() {
+    let (fx, [lead, helper]) = two_bots_and_no_broker();
+    let broker = serve_under(&fx, &mut strace(&fx, Some("fsync,fdatasync:error=EIO:when=8..20+3")));
+    let (mut sender, mut receiver) = (fx.raw_socket(), fx.raw_socket());
+    let (mut bodies, mut shown) = ((0..30).map(|n| format!("note {n}.")), Vec::new());
+    while shown.len() < 25 {
+        let wait = RawSocket::tool_frame(&helper, "my_tasks", json!({"wait_seconds": 3600}));
+        receiver.send(&wait);
+        // Calls run in order, so once this is answered the first one waits.
+        assert!(accepted(&receiver.exchange(&RawSocket::tool_frame(&helper, "crew_roster", json!({})))));
+        let body = bodies.find(|body| accepted(&sender.exchange(&note(&lead, "helper", body)))).unwrap();
+        let mail = text_of(&receiver.reply()["outcome"]["Ok"]["text"]);
+        assert!(mail.contains(&body) && mail.matches("[crewline] from").count() == 1, "{mail}");
+        shown.push((wait, body));
+    }
+    assert_eq!(bodies.next(), None, "five syncs failed");
+    let trace = trace_of(&fx, broker);
+    shown.iter().for_each(|(wait, body)| assert_synced_before_reply(&trace, wait, body));
+}
+
 /// The last broker may have died between its write and its sync, and the repeat itself writes nothing.
 #[test]
 fn a_call_repeated_after_a_crash_is_not_acknowledged_before_a_sync() {

@@ -4,6 +4,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -36,18 +38,21 @@ pub struct Job {
     run: Run,
 }
 
-/// The jobs that wait for each topic. One whose caller has gone is never run.
-type ParkedJobs = HashMap<Topic, Vec<(Weak<()>, Run)>>;
+/// The jobs that wait for each topic, and whether their callers are waiting for them.
+type ParkedJobs = HashMap<Topic, Vec<(Weak<AtomicBool>, Run)>>;
 
-/// An operation that waits for its topic. Dropping this withdraws it.
+/// An operation that waits for its topic. It runs only while `outcome` is awaited: until then its
+/// caller may have gone already, and mail that it took would reach nobody.
 pub struct Parked<T> {
     outcome: oneshot::Receiver<Result<T>>,
-    _wanted: Arc<()>,
+    awaited: Arc<AtomicBool>,
 }
 
 impl<T> Parked<T> {
-    pub async fn outcome(self) -> Result<T> {
-        answer(self.outcome).await
+    /// None if the topic rang before this was awaited.
+    pub async fn outcome(self) -> Option<Result<T>> {
+        self.awaited.store(true, Relaxed);
+        self.outcome.await.ok()
     }
 }
 
@@ -76,7 +81,7 @@ impl Work<'_> {
     pub fn ring(&self, topic: Topic) {
         self.rung.borrow_mut().push(topic);
         let parked = self.parked.borrow_mut().remove(&topic).unwrap_or_default();
-        let wanted = parked.into_iter().filter(|(caller, _)| caller.strong_count() > 0);
+        let wanted = parked.into_iter().filter(|(awaited, _)| awaited.upgrade().is_some_and(|flag| flag.load(Relaxed)));
         self.woken.borrow_mut().extend(wanted.map(|(_, run)| run));
     }
 
@@ -86,12 +91,12 @@ impl Work<'_> {
         topic: Topic,
         operation: impl FnOnce(&Work) -> Result<T> + Send + 'static,
     ) -> Parked<T> {
-        let (wanted, (run, outcome)) = (Arc::new(()), prepare(operation));
+        let (awaited, (run, outcome)) = (Arc::default(), prepare(operation));
         let mut parked = self.parked.borrow_mut();
         let waiting = parked.entry(topic).or_default();
-        waiting.retain(|(caller, _)| caller.strong_count() > 0);
-        waiting.push((Arc::downgrade(&wanted), run));
-        Parked { outcome, _wanted: wanted }
+        waiting.retain(|(awaited, _)| awaited.strong_count() > 0);
+        waiting.push((Arc::downgrade(&awaited), run));
+        Parked { outcome, awaited }
     }
 
     pub fn earlier_reply<T: DeserializeOwned>(&self, call: CallId, caller: Option<MemberId>) -> Result<Option<T>> {
@@ -159,7 +164,7 @@ impl Service {
     ) -> Result<T> {
         let (run, outcome) = prepare(operation);
         let _ = self.jobs.send(Job { durability, run });
-        answer(outcome).await
+        outcome.await.unwrap_or_else(|_| Err(Error::Fault("the store has closed".into())))
     }
 }
 
@@ -179,10 +184,6 @@ fn prepare<T: Send + 'static>(
         (health, finish)
     });
     (run, outcome)
-}
-
-async fn answer<T>(outcome: oneshot::Receiver<Result<T>>) -> Result<T> {
-    outcome.await.unwrap_or_else(|_| Err(Error::Fault("the store has closed".into())))
 }
 
 pub(super) async fn run_jobs(store: Store, shared: Arc<Shared>, mut queued: mpsc::UnboundedReceiver<Job>) {

@@ -103,11 +103,10 @@ impl Service {
                 Checked::NoMail(bot, next_look) => (bot, next_look),
             };
             listening.get_or_insert_with(|| self.live().listening(bot));
-            let woken = timeout_at(end, next_look.outcome()).await;
-            checked = match woken {
-                // The fault may be that of the sender whose transaction it shared.
-                Ok(Err(Error::Fault(_))) => look(&visit, true).await?,
-                Ok(checked) => checked?,
+            checked = match timeout_at(end, next_look.outcome()).await {
+                // A fault may be that of the sender whose transaction it shared.
+                Ok(None | Some(Err(Error::Fault(_)))) => look(&visit, Instant::now() < end).await?,
+                Ok(Some(checked)) => checked?,
                 Err(_) => look(&visit, false).await?,
             };
         }
