@@ -9,15 +9,19 @@ use std::os::unix::net::UnixStream;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::unix::pipe;
+
+/// How often a blocked write is tried when there is no descriptor to listen with.
+const RETRY: Duration = Duration::from_millis(10);
 
 pub struct Reader(Arc<pipe::Receiver>);
 
 pub struct Writer {
     socket: Arc<pipe::Receiver>,
-    blocked: Option<pipe::Sender>,
+    blocked: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
 pub fn split(socket: UnixStream) -> io::Result<(Reader, Writer)> {
@@ -43,14 +47,12 @@ impl AsyncWrite for Writer {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         loop {
             if let Some(blocked) = &mut self.blocked {
-                let written = ready!(Pin::new(blocked).poll_write(context, bytes));
+                ready!(blocked.as_mut().poll(context));
                 self.blocked = None;
-                return Poll::Ready(written);
             }
             match rustix::io::write(&self.socket, bytes).map_err(io::Error::from) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    let copy = self.socket.as_fd().try_clone_to_owned()?;
-                    self.blocked = Some(pipe::Sender::from_owned_fd_unchecked(copy)?);
+                    self.blocked = Some(Box::pin(room_in(self.socket.clone())));
                 }
                 outcome => return Poll::Ready(outcome),
             }
@@ -64,6 +66,13 @@ impl AsyncWrite for Writer {
     /// The socket closes when both halves have been dropped.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
+    }
+}
+
+async fn room_in(socket: Arc<pipe::Receiver>) {
+    match socket.as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd_unchecked) {
+        Ok(copy) => drop(copy.writable().await),
+        Err(_) => tokio::time::sleep(RETRY).await,
     }
 }
 

@@ -94,6 +94,20 @@ fn with_no_file_descriptor_to_spare_a_new_client_is_told_and_accepted_work_waits
 }
 
 #[test]
+fn with_no_file_descriptor_to_spare_a_slow_reader_keeps_its_connection() {
+    let fx = Fixture::new().with_crew(&[]);
+    let (token, mut slow) = (fx.add_external("bot"), fx.raw_socket());
+    let task = fx.ask("bot", &"x".repeat(100_000), &[]);
+    let show = || RawSocket::frame(&token, json!({"as_bot": {"task": task}}));
+    assert!(accepted(&slow.exchange(&show())));
+    let mut crowd = use_up_descriptors(&fx, &token);
+    // Far more than the socket holds, and unread until the broker has served another client.
+    (0..20).for_each(|_| slow.send(&show()));
+    assert!((0..3).all(|_| accepted(&crowd[0].exchange(&show()))));
+    assert!((0..20).all(|_| accepted(&slow.reply())));
+}
+
+#[test]
 fn a_broker_with_no_file_descriptor_to_spare_can_be_stopped() {
     let fx = Fixture::new().with_crew(&[]);
     let _crowd = use_up_descriptors(&fx, &fx.add_external("bot"));
