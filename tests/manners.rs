@@ -65,6 +65,7 @@ fn bash_completes_commands_and_offers_no_hidden_one() {
     let offered = Running::start(fixture.program("bash").args(["-c", script])).finish().ok();
     let offered: Vec<_> = offered.lines().collect();
     assert!(offered.contains(&"ask") && offered.contains(&"--json") && !offered.contains(&"keep"), "{offered:?}");
+    assert_says(&fixture.ok(&["completions", "fish"]), &["-a \"send\" -d 'Send a note"]);
 }
 
 #[test]

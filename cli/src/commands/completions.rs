@@ -31,9 +31,9 @@ impl Args {
 
 /// The generators offer hidden commands like any other.
 fn without_hidden_commands() -> clap::Command {
-    let all = Cli::command();
-    clap::Command::new("crewline")
-        .version(crewline_shared::VERSION)
-        .args(all.get_arguments())
-        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()))
+    let mut all = Cli::command();
+    let parser = clap::Command::new("crewline").version(crewline_shared::VERSION).args(all.get_arguments());
+    all.build();
+    // Building has added a `help`, and so will the generator.
+    parser.subcommands(all.get_subcommands().filter(|command| !command.is_hide_set() && command.get_name() != "help"))
 }

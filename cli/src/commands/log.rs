@@ -36,7 +36,7 @@ impl Args {
                 Ok(page) => page?,
                 Err(_) => {
                     if query.search.is_some() && !query.wait {
-                        output::remark("Indexing the messages that are new since the last search…");
+                        output::remark("Searching a long history…");
                     }
                     answer.await?
                 }
