@@ -182,9 +182,14 @@ fn reading_commands(both: &mut Comparison) {
 
 fn searches(both: &mut Comparison) {
     both.once("The first `log --search`, which builds the index", |home| home.command(&["log", "--search", "needle"]));
-    for (kind, text) in
-        [("a rare word", "needle"), ("common words", "tests again"), ("no match", "zebra"), ("two letters", "zq")]
-    {
+    for (kind, text) in [
+        ("a word in the newest messages", "needle"),
+        ("a text in one message", "needle 7"),
+        ("common words", "tests again"),
+        ("an unknown word", "zebra"),
+        ("common words that never meet", "the tell"),
+        ("two letters", "zq"),
+    ] {
         both.rows([format!("`log --search`, {kind}")], |home| [home.command(&["log", "--search", text])]);
     }
 }

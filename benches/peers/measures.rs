@@ -60,19 +60,20 @@ fn floor_of(rounds: &Rounds, step: impl FnMut() -> Duration) -> f64 {
 }
 
 pub fn send(rounds: &Rounds, table: &mut Table) {
-    let [p50, p99, trip, commit, least] = rounds.interleaved(|system| {
+    let [p50, p99, trip, commit, least, relayed] = rounds.interleaved(|system| {
         let (trip, commit) = (floor_of(rounds, floor::socket_round_trip()), floor_of(rounds, floor::synced_commit()));
-        let least = floor_of(rounds, floor::relayed_commit());
+        let relayed = floor_of(rounds, floor::relayed_commit());
         let mut scene = Scene::unread(system, Sandbox::new());
         let mut sender = scene.crew.join("sender");
         let times = rounds.samples(1.5, || timed(|| sender.send(&scene.to, &scene.body)));
-        [percentile(&times, 50), percentile(&times, 99), trip, commit, least]
+        [percentile(&times, 50), percentile(&times, 99), trip, commit, 2.0 * trip + commit, relayed]
     });
     table.figures("Send, p50, ms", &p50, Goal::Fraction(2.0));
     table.figures("Send, p99, ms", &p99, Goal::Fraction(2.0));
     table.floor("Round trip on a Unix socket", &trip[0], &[]);
     table.floor("Synced SQLite commit of one row", &commit[0], &[]);
-    table.floor("Send: through a bare relay to a commit, and back", &least[0], &p50[0]);
+    table.floor("Send: two round trips and a commit, added up", &least[0], &p50[0]);
+    table.floor("Send: the same steps in a row, through `cat`", &relayed[0], &p50[0]);
 }
 
 pub fn wake(rounds: &Rounds, table: &mut Table) {
