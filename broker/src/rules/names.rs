@@ -69,6 +69,11 @@ mod tests {
     }
 
     #[test]
+    fn signs_and_marks_that_tell_names_apart_stay_in_the_handle() {
+        assert_eq!(["C", "C++", "C#", "हिन्दी"].map(handle), ["c", "c++", "c#", "हिन्दी"]);
+    }
+
+    #[test]
     fn no_name_can_pass_for_the_owner_or_an_envelope() {
         for name in ["Owner", "0wner", "оwner", "ALL", "crewline", "a\nb", "a · crew b", "[x]", "--", "a\u{202e}b"] {
             assert!(check_bot_name(name).is_err(), "{name}");
