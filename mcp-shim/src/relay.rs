@@ -1,11 +1,12 @@
 //! Passes tool calls to the broker, and tells it which replies reached the client.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use crewline_shared::client::Client;
 use crewline_shared::ids::CallId;
+use crewline_shared::limits;
 use crewline_shared::mcp::{ToolCall, ToolHost};
 use crewline_shared::protocol::{BotRequest, Failure, ToolReply};
 use rmcp::RoleServer;
@@ -28,13 +29,19 @@ struct Inner {
     mcp_client: ClientState,
     terminal: Option<Terminal>,
     mail_carrier: Once,
-    /// Replies with mail that no later call has confirmed yet.
-    unconfirmed: Mutex<HashMap<RequestId, CallId>>,
+    /// Oldest first: all that no later call has confirmed, and the last few others, which can still be cancelled.
+    replies: Mutex<VecDeque<MailReply>>,
+}
+
+struct MailReply {
+    request: RequestId,
+    call: CallId,
+    confirmed: bool,
 }
 
 impl Relay {
     pub fn new(client: Client, mcp_client: ClientState, terminal: Option<Terminal>) -> Self {
-        Self(Arc::new(Inner { client, mcp_client, terminal, mail_carrier: Once::new(), unconfirmed: Mutex::default() }))
+        Self(Arc::new(Inner { client, mcp_client, terminal, mail_carrier: Once::new(), replies: Mutex::default() }))
     }
 
     /// Mail that is not reported here counts as lost, and comes again.
@@ -49,8 +56,16 @@ impl Relay {
         let _ = tokio::time::timeout(FAREWELL, self.0.client.tell(request)).await;
     }
 
-    fn unconfirmed(&self) -> MutexGuard<'_, HashMap<RequestId, CallId>> {
-        self.0.unconfirmed.lock().expect("no panic while the replies are locked")
+    fn replies(&self) -> MutexGuard<'_, VecDeque<MailReply>> {
+        self.0.replies.lock().expect("no panic while the replies are locked")
+    }
+
+    fn confirmed(&self, calls: &[CallId]) {
+        let mut replies = self.replies();
+        replies.iter_mut().for_each(|reply| reply.confirmed |= calls.contains(&reply.call));
+        while replies.len() > limits::REVOCABLE_REPLIES && replies[0].confirmed {
+            replies.pop_front();
+        }
     }
 
     /// None once a write has failed, since any of them may be the one.
@@ -58,7 +73,7 @@ impl Relay {
         if self.0.mcp_client.deaf.is_cancelled() {
             return Vec::new();
         }
-        self.unconfirmed().values().copied().collect()
+        self.replies().iter().filter(|reply| !reply.confirmed).map(|reply| reply.call).collect()
     }
 }
 
@@ -84,9 +99,9 @@ impl ToolHost for Relay {
         };
         match reply.filter(|_| !context.ct.is_cancelled()) {
             Some(reply) => {
-                self.unconfirmed().retain(|_, call| !read.contains(call));
+                self.confirmed(&read);
                 if reply.carries_mail {
-                    self.unconfirmed().insert(context.id, id);
+                    self.replies().push_back(MailReply { request: context.id, call: id, confirmed: false });
                 }
                 Ok(reply.text)
             }
@@ -120,9 +135,12 @@ impl ToolHost for Relay {
     }
 
     async fn cancelled(&self, request: RequestId) {
-        let call = self.unconfirmed().remove(&request);
-        if let Some(call) = call {
-            self.tell(BotRequest::Cancel(call)).await;
+        let reply = {
+            let mut replies = self.replies();
+            replies.iter().rposition(|reply| reply.request == request).and_then(|place| replies.remove(place))
+        };
+        if let Some(reply) = reply {
+            self.tell(BotRequest::Cancel(reply.call)).await;
         }
     }
 }

@@ -5,3 +5,5 @@ pub const REQUEST_BYTES: usize = 2 * 1024 * 1024;
 pub const WAITING_MESSAGES: u32 = 10_000;
 pub const DEADLINE_MINUTES: u32 = 7 * 24 * 60;
 pub const WAIT_SECONDS: u32 = 3600;
+/// How many of a bot's replies with mail can be taken back after another call has confirmed them.
+pub const REVOCABLE_REPLIES: usize = 8;

@@ -128,6 +128,21 @@ fn a_cancelled_call_takes_no_mail_with_it() {
     reader.mail_until("Crossed in the post.");
 }
 
+#[test]
+fn a_cancellation_outweighs_the_receipt_that_a_parallel_call_gave() {
+    let fx = Fixture::new().with_crew(&[]);
+    let mut reader = fx.join("reader");
+    for (body, parallel) in [("Short.".into(), "crew_roster"), (format!("Long. {}", "x".repeat(30_000)), "my_tasks")] {
+        fx.ok(&["send", "@reader", &body]);
+        let dropped = reader.begin("my_tasks", json!({}));
+        reader.finish(dropped);
+        reader.ok(parallel, json!({}));
+        reader.cancel(dropped);
+        fx.await_delivery(&body, "waiting");
+        assert_says(&reader.mail(), &[&body[..6], "repeat"]);
+    }
+}
+
 /// Frames that are written together reach the store in one transaction.
 #[test]
 fn a_wait_that_ends_just_as_mail_comes_strands_none() {

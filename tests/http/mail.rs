@@ -77,6 +77,41 @@ fn mail_whose_reply_was_never_read_is_offered_again_as_a_repeat() {
     }
 }
 
+#[test]
+fn a_cancellation_or_a_reset_outweighs_the_receipt_that_a_parallel_call_gave() {
+    for (era, body) in [(Legacy, "cancelled"), (Modern, "dropped")] {
+        let rig = Rig::start();
+        let client = waiting(&rig, era);
+        rig.fx.ok(&["send", "@remote", body]);
+        client.await_reply();
+        let mut parallel = rig.client(era);
+        parallel.last_id = 100;
+        assert_says(&parallel.mail(), &["No new mail"]);
+        rig.fx.await_delivery(body, "received");
+        if body == "cancelled" {
+            cancel(&rig, client.last_id)
+        } else {
+            drop(client)
+        }
+        rig.fx.await_delivery(body, "waiting");
+        assert_says(&parallel.mail(), &[body, "repeat"]);
+    }
+}
+
+#[test]
+fn a_reset_over_a_later_reply_repeats_no_mail() {
+    let rig = Rig::start();
+    rig.fx.ok(&["send", "@remote", "read in time"]);
+    let mut client = rig.client(Modern);
+    assert_says(&client.mail(), &["read in time"]);
+    let roster = client.tool("crew_roster", json!({}));
+    client.send(&roster);
+    client.await_reply();
+    drop(client);
+    rig.fx.ok(&["send", "@remote", "the next"]);
+    assert_omits(&rig.client(Modern).mail(), &["read in time"]);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn mail_that_the_clients_machine_never_acknowledges_is_offered_again() {

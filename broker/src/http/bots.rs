@@ -57,7 +57,7 @@ struct Pulls {
     cancelled_early: Vec<(RequestId, Instant)>,
 }
 
-/// A call for mail that runs, or whose mail is not yet confirmed.
+/// A call for mail that runs, or whose mail can still be taken back.
 struct Pull {
     request: RequestId,
     call: CallId,
@@ -79,8 +79,11 @@ impl Bot {
             return None;
         }
         drop(early);
-        // This call confirms the mail of those that were answered.
-        pulls.open.retain(|pull| pull.running.is_some());
+        // Of those that were answered, the last few can still be cancelled. An id that comes again is a new client's.
+        let answered = pulls.open.iter().filter(|pull| pull.running.is_none()).count();
+        let stale = answered.saturating_sub(limits::REVOCABLE_REPLIES);
+        pulls.open.extract_if(.., |pull| pull.running.is_none()).take(stale).for_each(drop);
+        pulls.open.retain(|pull| pull.running.is_some() || pull.request != request);
         pulls.open.push(Pull { request, call, running: Some(cancelled.clone()) });
         Some(cancelled)
     }

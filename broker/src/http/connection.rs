@@ -65,6 +65,7 @@ pub async fn serve(stream: TcpStream, connection: Arc<Connection>, router: Route
     let mut wire = Wire { stream, connection: &connection, broken: false };
     let router = TowerToHyperService::new(router);
     let requests = service_fn(|mut request| {
+        lock(&connection.mail).iter_mut().for_each(Mail::followed);
         request.extensions_mut().insert(connection.clone());
         router.call(request)
     });

@@ -12,6 +12,9 @@ use crate::service::Service;
 pub enum Fate {
     PassedOn,
     TakenBack,
+    /// Even if another call has confirmed it.
+    Unread,
+    /// Unless a later call has confirmed it.
     Lost,
 }
 
@@ -21,6 +24,7 @@ pub async fn report(service: &Service, bot: &Bot, call: CallId, fate: Fate) {
         match fate {
             Fate::PassedOn => service.passed_on(&bot.token, vec![call]).await,
             Fate::TakenBack => service.take_back(&bot.token, call).await,
+            Fate::Unread => service.unread(&bot.token, call).await,
             Fate::Lost => service.lost(&bot.token, call).await,
         }
     };
@@ -33,11 +37,12 @@ pub struct Mail {
     bot: Arc<Bot>,
     call: CallId,
     written: bool,
+    followed: bool,
 }
 
 impl Mail {
     pub fn new(service: Service, bot: Arc<Bot>, call: CallId) -> Self {
-        Self { service, bot, call, written: false }
+        Self { service, bot, call, written: false, followed: false }
     }
 
     pub fn written(&mut self) {
@@ -46,7 +51,11 @@ impl Mail {
         }
     }
 
-    /// Changes nothing if a later call has confirmed it.
+    /// Another request has come on its connection, so a reset may be about a later reply.
+    pub fn followed(&mut self) {
+        self.followed = true;
+    }
+
     pub fn lost(mut self) {
         self.written = false;
     }
@@ -61,7 +70,7 @@ impl Mail {
 impl Drop for Mail {
     fn drop(&mut self) {
         if !self.written {
-            self.report(Fate::Lost);
+            self.report(if self.followed { Fate::Lost } else { Fate::Unread });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crewline_shared::ids::{MessageId, TaskId};
+use crewline_shared::ids::{CallId, MessageId, TaskId};
 use crewline_shared::protocol::{BotState, WatchKind, WatchLine};
 use crewline_shared::time::Time;
 use tokio_util::sync::CancellationToken;
@@ -66,7 +66,15 @@ pub struct LiveBot {
     pub sends: SendWindow,
     /// Where a listing of tasks that did not fit goes on.
     pub listing: Option<super::listing::Bookmark>,
+    /// Its last few, oldest first.
+    pub receipts: VecDeque<Receipt>,
     watched: VecDeque<WatchLine>,
+}
+
+pub struct Receipt {
+    pub batch: CallId,
+    pub time: Time,
+    pub messages: Vec<MessageId>,
 }
 
 /// Shows an external bot as idle for as long as it lasts.

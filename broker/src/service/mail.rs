@@ -1,10 +1,13 @@
 //! Deliveries on their way out: handed, then confirmed, offered again, or given up.
 
+use std::time::Duration;
+
 use crewline_shared::ids::{CallId, MessageId, TaskId};
+use crewline_shared::limits;
 use crewline_shared::protocol::{Engine, MessageKind, TaskStatus};
 
 use super::auth::Owner;
-use super::live::Topic;
+use super::live::{Receipt, Topic};
 use super::queue::Work;
 use super::sessions::Handout;
 use crate::error::{Result, refuse};
@@ -14,6 +17,9 @@ use crate::rules::text::quoted;
 use crate::rules::{presence, retry};
 use crate::secrets;
 use crate::store::Handed;
+
+/// After this, a cancellation or a reset says nothing about a reply that was confirmed.
+const REVOCABLE_FOR: Duration = Duration::from_secs(60);
 
 impl Work<'_> {
     /// Hands over as much of a bot's waiting mail as fits in `room` bytes.
@@ -47,8 +53,29 @@ impl Work<'_> {
     }
 
     pub fn confirm(&self, bot: &Member, batch: CallId) -> Result<()> {
-        if self.db.confirm_batch(bot.id, batch)? {
+        let (messages, unfinished): (Vec<_>, Vec<_>) = self.db.confirm_batch(bot.id, batch)?.into_iter().unzip();
+        if unfinished.contains(&true) {
             self.ring(Topic::Member(bot.id));
+        }
+        if !messages.is_empty() {
+            self.live.bot(bot.id, |live| {
+                live.receipts.drain(..live.receipts.len().saturating_sub(limits::REVOCABLE_REPLIES - 1));
+                live.receipts.push_back(Receipt { batch, time: self.now, messages });
+            });
+        }
+        Ok(())
+    }
+
+    /// The call that confirmed a batch may have run beside the one that carried it, whose reply was then dropped.
+    pub fn revoke_receipt(&self, bot: &Member, batch: CallId, problem: Option<&str>) -> Result<()> {
+        let revocable = |receipt: &&Receipt| receipt.batch == batch && self.now.since(receipt.time) < REVOCABLE_FOR;
+        let messages = self.live.bot(bot.id, |live| live.receipts.iter().find(revocable).map(|r| r.messages.clone()));
+        for message in messages.unwrap_or_default() {
+            if let Some(delivery) = self.db.forget_receipt(message, bot.id)?
+                && self.task_carried_by(&delivery)?.is_none_or(|task| task.status == TaskStatus::Open)
+            {
+                self.release(bot, &delivery, problem, false)?;
+            }
         }
         Ok(())
     }

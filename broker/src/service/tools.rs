@@ -20,6 +20,7 @@ use crate::store::Handover;
 
 /// Clients cut a long tool result short; Claude Code at 25,000 tokens, which this never passes.
 pub const RESULT_BYTES: usize = 24_000;
+const CONNECTION_ENDED: &str = "the connection ended before the mail was confirmed";
 
 pub struct ToolRequest {
     /// Makes a repeat take effect once, and names the mail that the reply carries.
@@ -49,7 +50,7 @@ enum Checked {
 
 impl Service {
     /// Mail in the reply stays handed until a later call's `read` names it, or until
-    /// `passed_on`, `take_back` or `lost` says what became of it.
+    /// `passed_on`, `take_back`, `unread` or `lost` says what became of it.
     pub async fn call_tool(&self, token: &Secret, request: ToolRequest) -> Result<ToolReply> {
         let ToolRequest { id, call, read, unwakeable } = request;
         let visit = Visit { token: secrets::hash(token), id, read, unwakeable, arriving: true };
@@ -122,23 +123,28 @@ impl Service {
         .await
     }
 
-    /// The client cancelled this call, so any mail that it carried waits again.
+    /// The client cancelled this call, so any mail that it carried waits again, even if another call has confirmed it.
     pub async fn take_back(&self, token: &Secret, call: CallId) -> Result<()> {
-        self.offer_again(token, call, None).await
+        self.disown(token, call, None).await
     }
 
-    /// The client vanished before it confirmed this call's mail, which counts as a failed attempt.
+    /// Likewise for a reply that never reached the client, which counts as a failed attempt.
+    pub async fn unread(&self, token: &Secret, call: CallId) -> Result<()> {
+        self.disown(token, call, Some(CONNECTION_ENDED)).await
+    }
+
+    /// The client vanished, so this call's mail has had a failed attempt, unless it was confirmed.
     pub async fn lost(&self, token: &Secret, call: CallId) -> Result<()> {
-        self.offer_again(token, call, Some("the connection ended before the mail was confirmed")).await
+        let token = secrets::hash(token);
+        self.unsynced(move |work| work.offer_again(work.caller(&token)?.member(), call, Some(CONNECTION_ENDED))).await
     }
 
-    async fn offer_again(&self, token: &Secret, call: CallId, problem: Option<&'static str>) -> Result<()> {
+    async fn disown(&self, token: &Secret, call: CallId, problem: Option<&'static str>) -> Result<()> {
         let token = secrets::hash(token);
         self.unsynced(move |work| {
             let caller = work.caller(&token)?;
-            let handed = work.db.handed(caller.member().id)?;
-            let mut carried = handed.iter().filter(|delivery| delivery.batch == Some(call));
-            carried.try_for_each(|delivery| work.release(caller.member(), delivery, problem, false))
+            work.revoke_receipt(caller.member(), call, problem)?;
+            work.offer_again(caller.member(), call, problem)
         })
         .await
     }
@@ -171,6 +177,12 @@ impl Work<'_> {
             }
         }
         Ok(caller)
+    }
+
+    fn offer_again(&self, me: &Member, call: CallId, problem: Option<&str>) -> Result<()> {
+        let handed = self.db.handed(me.id)?;
+        let mut carried = handed.iter().filter(|delivery| delivery.batch == Some(call));
+        carried.try_for_each(|delivery| self.release(me, delivery, problem, false))
     }
 
     fn answer(&self, visit: &Visit, tool: impl FnOnce(&Caller) -> Result<String>) -> Result<ToolReply> {

@@ -154,12 +154,19 @@ impl Store {
             .map(drop)
     }
 
-    /// A message with more parts to come goes back to waiting. True if there was one.
-    pub fn confirm_batch(&self, member: MemberId, batch: CallId) -> Result<bool> {
+    /// A message with more parts to come goes back to waiting. Gives each message, and whether it did.
+    pub fn confirm_batch(&self, member: MemberId, batch: CallId) -> Result<Vec<(MessageId, bool)>> {
         let sql = "UPDATE deliveries SET state = iif(part_end IS NULL, 'received', 'waiting'),
                    read_bytes = coalesce(part_end, 0), repeat = 0, batch = NULL, handover = NULL, part_end = NULL
-                   WHERE member = ? AND state = 'handed' AND batch = ? RETURNING state = 'waiting'";
-        Ok(self.all(sql, (member.0, batch.0), plain)?.contains(&true))
+                   WHERE member = ? AND state = 'handed' AND batch = ? RETURNING message, state = 'waiting'";
+        self.all(sql, (member.0, batch.0), |row| Ok((typed(row)?, row.get(1)?)))
+    }
+
+    /// For a receipt that proved false. None if the delivery is dead or has been pruned.
+    pub fn forget_receipt(&self, message: MessageId, member: MemberId) -> Result<Option<Handed>> {
+        let key = (message.0, member.0);
+        self.run("UPDATE deliveries SET read_bytes = 0 WHERE message = ? AND member = ?", key)?;
+        self.first(select!("WHERE message = ? AND member = ? AND state != 'dead'"), key, handed)
     }
 
     /// For a message that was read some other way than in a batch.
