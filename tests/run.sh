@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 missing=()
 for need in bwrap:bubblewrap cc:build-essential curl:curl faketime:faketime git:git git-lfs:git-lfs make:make npm:npm \
-  prlimit:util-linux ps:procps python3:python3 script:bsdutils socat:socat strace:strace systemd-analyze:systemd; do
+  prlimit:util-linux ps:procps python3:python3 script:bsdutils socat:socat ssh-keygen:openssh-client strace:strace systemd-analyze:systemd; do
   command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if ((${#missing[@]})); then

@@ -23,7 +23,7 @@ use crate::db::{Db, Store};
 use crate::host::{account, process, write_private};
 use crate::maintenance::restore::{Restored, replace_database};
 use crate::maintenance::{backup, notifier, timer};
-use crate::{admin, engines, logging, runs};
+use crate::{admin, changes, engines, logging, runs};
 
 /// What a broker that a bot starts needs of the owner's environment, besides the account.
 const REMEMBERED: [&str; 8] = ["HOME", "PATH", "USER", "SHELL", "LANG", "TZ", vars::CLAUDE, vars::LOG];
@@ -106,7 +106,7 @@ async fn run(api: Api, http: HttpOptions, ready: impl FnOnce(Option<String>)) ->
     let bots_ended = CancellationToken::new();
     let connections = tokio::spawn(socket::serve(listener, api.clone(), bots_ended.clone()));
     let requests = tokio::spawn(endpoint.serve(bots_ended.clone()));
-    runs::supervise_all(context.clone(), engines::Local(home.clone())).await;
+    tokio::join!(runs::supervise_all(context.clone(), engines::Local(home.clone())), changes::run(context.clone()));
     bots_ended.cancel();
     let _ = tokio::join!(connections, requests);
     // It also waits for the last reports on replies, which are still queued.

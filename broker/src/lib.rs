@@ -7,6 +7,7 @@ mod admin;
 mod api;
 mod approvals;
 mod auth;
+mod changes;
 mod context;
 mod courier;
 mod crews;

@@ -67,3 +67,7 @@ pub fn allow_rules_of(repository: &Path) -> Vec<String> {
     }
     rules
 }
+
+pub fn check_patterns(patterns: &[String]) -> Result<(), String> {
+    said(crate::text::patterns::Patterns::new(patterns).map(drop))
+}

@@ -4,7 +4,7 @@ use anyhow::Result;
 use crewline_broker::rules_api;
 use crewline_shared::client::{Client, Endpoint, Identity};
 use crewline_shared::ids::MessageId;
-use crewline_shared::protocol::{BotRef, BotView, CrewView, Failure, LogLine, Page, TaskView, request};
+use crewline_shared::protocol::{BotRef, BotView, ChangeView, CrewView, Failure, LogLine, Page, TaskView, request};
 use serde::Serialize;
 
 use crate::output::{self, Screen};
@@ -74,6 +74,10 @@ impl Context {
 
     pub async fn tasks(&self, all: bool) -> Result<Vec<TaskView>, Failure> {
         every_page(|after| self.client.member(request::Tasks { crew: self.crew(), all, after })).await
+    }
+
+    pub async fn changes(&self, all: bool) -> Result<Vec<ChangeView>, Failure> {
+        every_page(|after| self.client.owner(request::Changes { crew: self.crew(), all, after })).await
     }
 
     pub async fn inbox(&self) -> Result<Vec<LogLine>, Failure> {

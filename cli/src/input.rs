@@ -12,14 +12,23 @@ pub fn text(argument: String) -> Result<String> {
     if argument == "-" { read_text(std::io::stdin().lock()) } else { Ok(argument) }
 }
 
+/// A file's text, or for `-` all of stdin.
+pub fn file(path: &Path) -> Result<String> {
+    if path == "-" {
+        return read_text(std::io::stdin().lock());
+    }
+    let file = std::fs::File::open(absolute(path)?).map_err(anyhow::Error::from);
+    file.and_then(read_text).with_context(|| format!("cannot read {}", path.display()))
+}
+
 fn read_text(source: impl Read) -> Result<String> {
     // UTF-16 takes up to twice the room, after its byte-order mark.
     const MOST: usize = 2 * BODY_BYTES + 2;
     let mut bytes = Vec::new();
-    source.take(MOST as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    source.take(MOST as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() <= MOST,
-        "The text on stdin is over the limit of {} KiB; nothing was sent. Put it in a file and send its path.",
+        "The text is over the limit of {} KiB; nothing was sent. Put it in a file and send its path.",
         BODY_BYTES >> 10
     );
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
@@ -34,18 +43,26 @@ fn read_text(source: impl Read) -> Result<String> {
     .context("The input is not UTF-8 text; nothing was sent. Convert it, or send the file's path.")
 }
 
+/// `N` or `N-M`.
+pub fn lines(text: &str) -> Result<(usize, Option<usize>), std::num::ParseIntError> {
+    match text.split_once('-') {
+        Some((first, last)) => Ok((first.trim().parse()?, Some(last.trim().parse()?))),
+        None => Ok((text.trim().parse()?, None)),
+    }
+}
+
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     // In lower case `30M` is minutes, not months.
     let text = text.to_lowercase().replace(", ", " ").replace(" and ", " ");
     humantime::parse_duration(text.trim()).map_err(|_| "give a number and a unit, such as 90m, 1h30m or '2 hours'")
 }
 
-/// A shell leaves the `~` of `--dir=~/site` as it is.
 pub fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
     amount.ok_or("give an amount in US dollars, such as 20 or 7.50")
 }
 
+/// A shell leaves the `~` of `--dir=~/site` as it is.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     std::path::absolute(in_home.as_deref().unwrap_or(path)).with_context(|| format!("cannot find {}", path.display()))

@@ -1,5 +1,6 @@
 //! `crewline`, the owner's command line. Apart from `serve`, it is a client of the broker's socket.
 
+mod backlog;
 mod client_configs;
 mod commands;
 mod context;
@@ -33,16 +34,15 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Example:
-  crewline crew add web
-  crewline bot add builder --dir ~/site
-  crewline ask @builder 'Fix the failing test'
+  crewline init && crewline up
+  crewline change add 'Fix the failing test'
 
 Exit codes:
   0    Success
   1    Refused or failed
   2    Wrong usage
   3    serve: a broker already runs in this home
-  4    The task failed, expired or was cancelled
+  4    The task failed, expired or was cancelled; the change is stuck or was dropped
   5    The broker cannot be reached
   130  Interrupted";
 

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anstyle::Style;
 use anyhow::Result;
+use crewline_shared::protocol::DiffText;
 use serde::Serialize;
 use tabwriter::TabWriter;
 use unicode_width::UnicodeWidthStr;
@@ -103,6 +104,15 @@ pub fn result(result: &str) -> Result<()> {
     }
     let ending = if result.is_empty() || result.ends_with('\n') { "" } else { "\n" };
     bytes([result, ending].concat().as_bytes())
+}
+
+/// Safe on a terminal, and anywhere else byte for byte.
+pub fn diff(diff: &DiffText) -> Result<()> {
+    match diff.exact_bytes().filter(|_| !is_terminal()) {
+        Some(exact) => bytes(&exact),
+        None if diff.text().is_empty() => Ok(()),
+        None => result(diff.text()),
+    }
 }
 
 pub fn bytes(bytes: &[u8]) -> Result<()> {

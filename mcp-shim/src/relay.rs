@@ -7,7 +7,7 @@ use std::time::Duration;
 use crewline_shared::client::Client;
 use crewline_shared::ids::CallId;
 use crewline_shared::limits;
-use crewline_shared::mcp::{ToolCall, ToolHost};
+use crewline_shared::mcp::{ToolCall, ToolHost, Toolset};
 use crewline_shared::protocol::{BotRequest, Failure, request};
 use rmcp::RoleServer;
 use rmcp::model::{CallToolRequestParams, RequestId};
@@ -122,12 +122,13 @@ impl ToolHost for Relay {
         }
     }
 
-    async fn listing(&self, _: &RequestContext<RoleServer>) -> bool {
+    async fn listing(&self, _: &RequestContext<RoleServer>) -> Toolset {
         // With no broker to ask, the four tools are still listed: a client that gets an error never asks again.
-        let has_specs = self.0.client.is_bot() && {
-            let asked = self.0.client.bot(CallId::fresh(), request::HasSpecs);
-            matches!(tokio::time::timeout(LISTING_WAIT, asked).await, Ok(Ok(true)))
-        };
+        let mut toolset = Toolset::default();
+        if self.0.client.is_bot() {
+            let asked = self.0.client.bot(CallId::fresh(), request::Toolset);
+            toolset = tokio::time::timeout(LISTING_WAIT, asked).await.ok().and_then(Result::ok).unwrap_or_default();
+        }
         let inner = self.0.clone();
         self.0.mail_carrier.call_once(|| {
             tokio::spawn(async move {
@@ -136,7 +137,7 @@ impl ToolHost for Relay {
                 }
             });
         });
-        has_specs
+        toolset
     }
 
     async fn hook(&self, request: &CallToolRequestParams) -> Option<String> {

@@ -130,12 +130,12 @@ pub fn mcp_config(shim: &Path, arguments: &[&str], others: &BTreeMap<String, Val
     config
 }
 
-/// The file for `--append-system-prompt-file`.
-pub fn rules(handle: &str, crew: &str, sandbox: Option<&str>, role: &str, instructions: Option<&str>) -> String {
+/// The file for `--append-system-prompt-file`. `more` are further paragraphs of crewline's own.
+pub fn rules(handle: &str, crew: &str, more: &[&str], role: &str, instructions: Option<&str>) -> String {
     let rules = include_str!("../claude/rules.md").replace("{handle}", handle).replace("{crew}", crew);
     let role = if role.is_empty() { String::new() } else { format!("Your role: {role}\n") };
-    let sandbox = sandbox.map_or(String::new(), |text| format!("{text}\n"));
-    format!("{rules}{sandbox}{role}{}", instructions.unwrap_or_default())
+    let more: String = more.iter().filter(|text| !text.is_empty()).map(|text| format!("{text}\n")).collect();
+    format!("{rules}{more}{role}{}", instructions.unwrap_or_default())
 }
 
 fn template(text: &str) -> Value {

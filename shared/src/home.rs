@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::ids::CallId;
+use crate::ids::{CallId, ChangeId};
 use crate::vars;
 
 /// Always beside its database.
@@ -87,6 +87,11 @@ impl Home {
     /// What bots are given of their projects' instructions, skills and subagents. Not private, since bots read it.
     pub fn project_copies(&self) -> PathBuf {
         self.0.join("project-copies")
+    }
+
+    /// The files that came with a change. Not private, since its bots read them.
+    pub fn attachments(&self, change: ChangeId) -> PathBuf {
+        self.0.join("attachments").join(change.to_string())
     }
 
     /// The `HOME` of each bot's confined commands.

@@ -32,6 +32,14 @@ macro_rules! id {
 
         impl $name {
             pub const BITS: u32 = 5 * $width;
+
+            /// The first and the last id that start with this text.
+            pub fn starting_with(start: &str) -> Option<(Self, Self)> {
+                let start = start.trim().to_ascii_lowercase();
+                let digits = Some(start.strip_prefix($prefix).unwrap_or(&start)).filter(|digits| !digits.is_empty())?;
+                let filled = |digit: &str| format!("{digits}{}", digit.repeat(usize::saturating_sub($width, digits.len())));
+                filled("0").parse().ok().zip(filled("z").parse().ok())
+            }
         }
 
         impl fmt::Display for $name {
@@ -83,6 +91,12 @@ id!(
 
 id!(
     /// Random.
+    ChangeId,
+    "chg_",
+    8
+);
+id!(
+    /// Random.
     ProposalId,
     "prp_",
     8
@@ -93,16 +107,6 @@ id!(
     "thr_",
     8
 );
-
-impl TaskId {
-    /// The first and the last id that start with this text.
-    pub fn starting_with(start: &str) -> Option<(Self, Self)> {
-        let start = start.trim().to_ascii_lowercase();
-        let digits = Some(start.strip_prefix("tsk_").unwrap_or(&start)).filter(|digits| !digits.is_empty())?;
-        let width = (Self::BITS / 5) as usize;
-        format!("{digits:0<width$}").parse().ok().zip(format!("{digits:z<width$}").parse().ok())
-    }
-}
 
 fn write_digits(f: &mut impl fmt::Write, value: i64, width: u32) -> fmt::Result {
     (0..width).rev().try_for_each(|place| f.write_char(DIGITS[(value >> (5 * place)) as usize & 31].into()))

@@ -11,3 +11,7 @@ pub const REVOCABLE_REPLIES: usize = 8;
 pub const RESULT_BYTES: usize = 24_000;
 /// Room for any one message with its envelope, even if every line of it has to be marked.
 pub const WHOLE_MESSAGE_BYTES: usize = 2 * BODY_BYTES + 1000;
+/// In one crew.
+pub const OPEN_CHANGES: usize = 1000;
+pub const ATTACHMENTS: usize = 20;
+pub const ATTACHMENT_BYTES: u64 = 25 << 20;

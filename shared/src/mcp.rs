@@ -1,6 +1,6 @@
 //! The tool definitions, and the one MCP handler that every transport mounts.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotificationParam, ContentBlock, Implementation,
@@ -9,6 +9,7 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::protocol::Failure;
 
@@ -16,6 +17,48 @@ static DEFINITIONS: LazyLock<Vec<rmcp::model::Tool>> =
     LazyLock::new(|| serde_json::from_str(include_str!("tools.json")).expect("tools.json defines tools"));
 static SPEC_DEFINITIONS: LazyLock<Vec<rmcp::model::Tool>> =
     LazyLock::new(|| serde_json::from_str(include_str!("spec_tools.json")).expect("spec_tools.json defines tools"));
+
+/// What a run is offered besides the four plain tools. What it cannot use stays out of its model's context.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Toolset {
+    pub specs: bool,
+    /// `send_message` can ask for a change.
+    pub adds_changes: bool,
+    /// `complete_task` takes a verdict.
+    pub reviews: bool,
+}
+
+impl Toolset {
+    fn definitions(self) -> Vec<rmcp::model::Tool> {
+        let mut tools = DEFINITIONS.clone();
+        let mut set = |tool: Tool, argument: &str, schema: Value| {
+            let tool = tools.iter_mut().find(|known| known.name == <&str>::from(tool)).expect("tools.json has it");
+            Arc::make_mut(&mut tool.input_schema)["properties"][argument] = schema;
+        };
+        if self.adds_changes {
+            let about = "A change goes to a builder, and is checked, reviewed and merged as one commit";
+            let kind =
+                json!({"type": "string", "enum": ["note", "task", "change"], "default": "note", "description": about});
+            set(Tool::SendMessage, "kind", kind);
+            let about = "Ids of the changes that this change builds on";
+            set(
+                Tool::SendMessage,
+                "after",
+                json!({"type": "array", "items": {"type": "string"}, "description": about}),
+            );
+        }
+        if self.reviews {
+            let about = "Required for a review";
+            set(
+                Tool::CompleteTask,
+                "verdict",
+                json!({"type": "string", "enum": ["approve", "revise"], "description": about}),
+            );
+        }
+        tools.extend(SPEC_DEFINITIONS.iter().filter(|_| self.specs).cloned());
+        tools
+    }
+}
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr, strum::Display,
@@ -37,6 +80,15 @@ pub enum Tool {
 impl Tool {
     pub fn is_for_specs(self) -> bool {
         !matches!(self, Self::CrewRoster | Self::SendMessage | Self::CompleteTask | Self::MyTasks)
+    }
+
+    /// The argument that only some toolsets list.
+    pub fn argument_for_changes(self) -> Option<&'static str> {
+        match self {
+            Self::SendMessage => Some("after"),
+            Self::CompleteTask => Some("verdict"),
+            _ => None,
+        }
     }
 
     pub fn argument_names(self) -> impl Iterator<Item = &'static str> {
@@ -65,8 +117,8 @@ pub trait ToolHost: Send + Sync + 'static {
         context: RequestContext<RoleServer>,
     ) -> impl Future<Output = Result<String, Failure>> + Send;
 
-    /// The client asks for the tools. True if its crew has specs, and so gets their tools too.
-    fn listing(&self, context: &RequestContext<RoleServer>) -> impl Future<Output = bool> + Send;
+    /// The client asks for the tools.
+    fn listing(&self, context: &RequestContext<RoleServer>) -> impl Future<Output = Toolset> + Send;
 
     /// A tool that is not listed, which only a hook can call. The text is its answer, and None means that there is no such tool.
     fn hook(&self, _request: &CallToolRequestParams) -> impl Future<Output = Option<String>> + Send {
@@ -92,11 +144,7 @@ impl<H: ToolHost> ServerHandler for CrewTools<H> {
         _page: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut tools = DEFINITIONS.clone();
-        if self.0.listing(&context).await {
-            tools.extend(SPEC_DEFINITIONS.iter().cloned());
-        }
-        Ok(ListToolsResult::with_all_items(tools))
+        Ok(ListToolsResult::with_all_items(self.0.listing(&context).await.definitions()))
     }
 
     async fn call_tool(

@@ -20,6 +20,8 @@ pub const INBOX_TOKEN: &str = "CLAUDE_CODE_MESSAGING_TOKEN";
 /// The task that a command bot runs for, and who asked.
 pub const TASK: &str = "CREWLINE_TASK";
 pub const FROM: &str = "CREWLINE_FROM";
+/// The change that a command bot builds or reviews.
+pub const CHANGE: &str = "CREWLINE_CHANGE";
 /// Set if an earlier run of the program was given the same task.
 pub const REPEAT: &str = "CREWLINE_REPEAT";
 /// Set for a broker that a service manager or a bot starts, whose variables are not the owner's choice.
@@ -46,7 +48,7 @@ pub fn withheld_from_bots(given: &BTreeMap<String, String>) -> impl Iterator<Ite
         let name = &*name.to_string_lossy();
         SESSION_STATE.split_whitespace().any(|start| name.starts_with(start))
             || (name.starts_with("CLAUDE") && name.ends_with("_FILE_DESCRIPTOR"))
-            || [TOKEN, TERMINAL, TASK, FROM, REPEAT, UNATTENDED, "CLAUDE_CODE_SIMPLE"].contains(&name)
+            || [TOKEN, TERMINAL, TASK, FROM, CHANGE, REPEAT, UNATTENDED, "CLAUDE_CODE_SIMPLE"].contains(&name)
             || account::part_of(name, cloud).is_some()
     })
 }

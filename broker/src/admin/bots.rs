@@ -246,9 +246,21 @@ pub fn view(tx: &Tx, bot: &Run) -> Result<BotView> {
     let (crew, workspace) = (crews::crew(tx, bot.crew)?, crews::workspace(tx, bot.id)?);
     let Definition { role, program, settings } = crews::definition(tx, bot.member)?;
     let sandboxed = bot.is_supervised() && settings.sandbox && crews::setup(tx, crew.id)?.sandbox.enabled;
+    // A bot's own view takes in its work on changes.
+    let (mut presence, mut open_tasks, mut waiting_mail) = (courier::presence(tx, bot, &crew)?, 0, 0);
+    for run in crews::runs_of(tx, bot.member)?.iter().filter(|run| bot.change.is_none() || run.id == bot.id) {
+        open_tasks += tasks::count_open(tx, run.id, Side::Assigned, MessageId(0))?;
+        waiting_mail += mail::pending(tx, run.id)?;
+        if run.id != bot.id
+            && matches!(presence.state, BotState::Asleep | BotState::Idle)
+            && presence::activity(tx, run).is_some()
+        {
+            presence = courier::presence(tx, run, &crew)?;
+        }
+    }
     Ok(BotView {
         sandboxed: sandboxed && self_test::known_problem().is_none(),
-        handle: bot.handle.clone(),
+        handle: bot.address(),
         name: bot.name.clone(),
         role,
         engine: engine_of(bot)?,
@@ -256,9 +268,9 @@ pub fn view(tx: &Tx, bot: &Run) -> Result<BotView> {
         program,
         settings: BotSettings { worktree: workspace.worktree, ..settings }.without_secrets(),
         terminal: bot.in_terminal(),
-        presence: courier::presence(tx, bot, &crew)?,
-        open_tasks: tasks::count_open(tx, bot.id, Side::Assigned, MessageId(0))?,
-        waiting_mail: mail::pending(tx, bot.id)?,
+        presence,
+        open_tasks,
+        waiting_mail,
         settings_pending: runs::has_earlier_settings(tx, bot)?,
         crew: crew.name,
     })

@@ -1,7 +1,7 @@
 //! Adding, changing, pausing and removing crews.
 
 use crewline_shared::ids::CallId;
-use crewline_shared::protocol::{CrewChange, CrewSetup, CrewView};
+use crewline_shared::protocol::{BacklogChange, CrewChange, CrewSetup, CrewView};
 
 use super::bots;
 use crate::auth::Owner;
@@ -11,7 +11,7 @@ use crate::db::once::once;
 use crate::db::{Filter, RunId, Tx};
 use crate::error::{Result, refuse};
 use crate::text::names;
-use crate::{runs, specs, spend, tasks, workspaces};
+use crate::{changes, runs, specs, spend, tasks, workspaces};
 
 /// The checks that read the disk, and so come before the operation.
 pub fn check_paths(context: &Context, change: &CrewChange) -> Result<()> {
@@ -60,6 +60,11 @@ fn apply(tx: &Tx, _: Owner, mut crew: Crew, change: CrewChange, cause: &str) -> 
     let new = CrewSetup {
         workspace: change.workspace.unwrap_or_else(|| old.workspace.clone()),
         sandbox: change.sandbox.unwrap_or_else(|| old.sandbox.clone()),
+        changes: match change.changes {
+            Some(BacklogChange::Set(backlog)) => changes::upkeep::check_settings(tx, &crew, Some(backlog))?,
+            Some(BacklogChange::Remove) => changes::upkeep::check_settings(tx, &crew, None)?,
+            None => old.changes.clone(),
+        },
     };
     if new != old {
         new.workspace.check().or_else(|mistake| refuse!("{mistake}"))?;
@@ -94,18 +99,20 @@ pub async fn remove(context: &Context, owner: Owner, call: CallId, name: String)
         once(tx, call, None, || {
             let crew = crews::crew_named(tx, &name)?;
             let (view, mut ended) = (view(tx, &crew)?, Vec::new());
+            changes::upkeep::drop_all(tx, crew.id)?;
             for bot in crews::bots(tx, Filter::Only(crew.id))? {
                 ended.extend(bots::remove(tx, owner, &bot)?);
             }
             specs::reject_open_proposals(tx, crew.id)?;
-            crews::remove_crew(tx, crew.id).map(|()| (view, ended))
+            crews::remove_crew(tx, crew.id).map(|()| (crew.id, view, ended))
         })
     });
-    let (view, ended): (_, Vec<RunId>) = removing.await?;
+    let (crew, view, ended): (_, CrewView, Vec<RunId>) = removing.await?;
     for run in ended {
         context.db.wait(move |tx| runs::cleared_up(tx, run)).await?;
     }
-    Ok(view)
+    context.db.wait(move |tx| changes::upkeep::all_ended(tx, crew)).await?;
+    changes::upkeep::remove_pool(context, &view.name).await.map(|()| view)
 }
 
 pub fn views(tx: &Tx) -> Result<Vec<CrewView>> {
@@ -122,6 +129,7 @@ fn view(tx: &Tx, crew: &Crew) -> Result<CrewView> {
         chain_budget_usd: crew.chain_budget_usd,
         spent_today_usd: spend::spent_today(tx, crew)?,
         specs: crew.specs,
+        target: crews::setup(tx, crew.id)?.changes.map(|backlog| backlog.settings.target),
         file: crew.file.clone(),
         paused: crew.paused_since.is_some(),
         bots: crews::bots(tx, Filter::Only(crew.id))?.into_iter().map(|bot| bot.handle).collect(),

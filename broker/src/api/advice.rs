@@ -51,6 +51,12 @@ fn advice(kind: RefusalKind, reader: Reader) -> Option<&'static str> {
         (NoSuchApproval | NotUndelivered, _) => "`crewline inbox` lists what waits for you.",
         (ReceiverRemoved, _) => "Clear it with `crewline dismiss`.",
 
+        (ChangesOff, Model) => "Send a task instead.",
+        (ChangesOff, _) => "Add [changes] to its crew.toml, as `crewline init` writes it, and run `crewline up`.",
+        (NoSuchChange, Model) => "Use the id that you were given for it, which starts with chg_.",
+        (NoSuchChange, _) => "`crewline change list --all` lists them.",
+        (StaleChange, _) => "Read it again with `crewline change diff --since-review`.",
+
         (SpecsOff, Model) => "Only its owner can turn them on, with `crewline crew set CREW --specs`.",
         (SpecsOff, _) => "Turn them on with `crewline crew set CREW --specs`.",
         (NoSuchSpec, Model) => "spec_list shows what there is.",

@@ -45,7 +45,7 @@ pub async fn answer(api: &Api, token: TokenHash, carrier: Carrier, request: BotR
             let asked = db.now();
             reply(request::MayGoOn, |_| db.wait(move |tx| terminal::may_go_on(tx, token, asked))).await
         }
-        BotRequest::HasSpecs => reply(request::HasSpecs, |_| api.has_specs(token)).await,
+        BotRequest::Toolset => reply(request::Toolset, |_| api.toolset(token)).await,
         BotRequest::Terminal(request) => reply(request, |event| terminal::on_event(&api.context, token, event.0)).await,
     }
 }

@@ -10,6 +10,7 @@ pub mod socket;
 use std::sync::Arc;
 
 use crewline_shared::ids::Secret;
+use crewline_shared::mcp::Toolset;
 use crewline_shared::protocol::{Answerable, Request};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
@@ -21,6 +22,7 @@ use crate::db::{Durability, Tx};
 use crate::error::Result;
 use crate::history::SearchIndex;
 use crate::specs::Specs;
+use crate::tools;
 
 /// All that a request can reach.
 #[derive(Clone)]
@@ -75,8 +77,8 @@ impl Api {
         self.context.db.insist(Durability::Unsynced, operation)
     }
 
-    pub async fn has_specs(&self, token: TokenHash) -> Result<bool> {
-        self.context.db.unsynced(move |tx| Ok(auth::caller(tx, token)?.crew().specs)).await
+    pub async fn toolset(&self, token: TokenHash) -> Result<Toolset> {
+        self.context.db.unsynced(move |tx| tools::toolset(tx, &auth::caller(tx, token)?)).await
     }
 }
 

@@ -12,7 +12,7 @@ use crate::db::{Db, Durability, Filter, Tx};
 use crate::error::{Result, refusal};
 use crate::maintenance::{backup, checkup, prune};
 use crate::specs::owner::OwnersCall;
-use crate::{courier, crews, history, mail, routines, runs, spend};
+use crate::{changes, courier, crews, history, mail, routines, runs, spend};
 
 pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) -> Result<Box<RawValue>> {
     use OwnerRequest::*;
@@ -64,7 +64,7 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
         }
         Bot(r) => {
             bots::test_sandboxes(context).await?;
-            short(db, r, |tx, r| bots::view(tx, &crews::bot_named(tx, &r.0)?)).await
+            short(db, r, |tx, r| bots::view(tx, &crews::run_named(tx, &r.0)?)).await
         }
         // Not `change`, which would store the token with the reply.
         BotToken(r) => reply(r, |r| db.synced(move |tx| bots::new_token(tx, owner, &r.0))).await,
@@ -88,6 +88,18 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
         Revoke(r) => change(db, id, r, move |tx, r| bots::revoke_grant(tx, owner, &r.bot, &r.rule)).await,
         Spend(r) => long(db, r, move |tx, r| spend::report(tx, reach(tx, r.crew)?, r.days)).await,
         TaskDiff(r) => reply(r, |r| runs::work::task_diff(context, owner, r.0)).await,
+
+        AddChanges(r) => reply(r, |r| Box::pin(changes::adding::by_owner(context, owner, id, r))).await,
+        Changes(r) => reply(r, |r| Box::pin(changes::views::list(context, owner, r.crew, r.all, r.after))).await,
+        FindChange(r) => short(db, r, |tx, r| changes::find(tx, Filter::Everything, &r.0)).await,
+        Change(r) => reply(r, |r| Box::pin(changes::views::one(context, owner, r.0))).await,
+        ShowChange(r) => reply(r, |r| Box::pin(changes::views::detail(context, owner, r.0))).await,
+        DiffChange(r) => reply(r, |r| Box::pin(changes::views::diff(context, owner, r.change, r.since_review))).await,
+        ChangeLog(r) => long(db, r, move |tx, r| changes::views::log(tx, owner, r.change, r.after)).await,
+        CommentOnChange(r) => {
+            reply(r, |r| Box::pin(changes::owner::comment(context, owner, id, r.change, r.comment))).await
+        }
+        ActOnChanges(r) => reply(r, |r| Box::pin(changes::owner::act(context, owner, id, r.changes, r.action))).await,
 
         AddRoutine(r) => change(db, id, r, move |tx, r| routines::add(tx, owner, r.routine, r.crew, r.replace)).await,
         Routines(r) => short(db, r, move |tx, r| routines::views(tx, reach(tx, r.crew)?)).await,

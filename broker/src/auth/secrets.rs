@@ -5,8 +5,7 @@ use sha2::{Digest, Sha256};
 
 /// 256 random bits.
 pub fn fresh(prefix: &str) -> Secret {
-    let digits: String = random::<32>().iter().map(|byte| format!("{byte:02x}")).collect();
-    Secret::new(&format!("{prefix}{digits}"))
+    Secret::new(&format!("{prefix}{}", crate::text::hex(&random::<32>())))
 }
 
 pub fn hash(secret: &Secret) -> [u8; 32] {

@@ -34,6 +34,10 @@ pub(super) fn release(
 
 /// Marks a delivery dead, and tells its sender and the owner.
 pub fn give_up(tx: &Tx, run: &Run, delivery: &Delivery, why: &str) -> Result<()> {
+    // The change tells the owner, and has its own way to try again.
+    if run.change.is_some() && task_carried_by(tx, delivery)?.is_some_and(|task| task.duty.is_some()) {
+        return withdraw_and_tell_sender(tx, run, delivery, why);
+    }
     let id = delivery.message;
     mail::mark_dead(tx, id, run, why)?;
     let text = tell_sender(tx, run, delivery, why)?;
@@ -50,7 +54,7 @@ pub fn withdraw_and_tell_sender(tx: &Tx, run: &Run, delivery: &Delivery, why: &s
 /// Returns what the sender was told. The owner as a sender of a note is left to the caller.
 fn tell_sender(tx: &Tx, run: &Run, delivery: &Delivery, why: &str) -> Result<String> {
     let (kind, id, start) = (delivery.kind, delivery.message, quoted(&mail::body(tx, delivery.message)?));
-    let text = format!("The {kind} {id} ({start}) was not delivered to @{}: {why}.", run.handle);
+    let text = format!("The {kind} {id} ({start}) was not delivered to @{}: {why}.", run.address());
     let sender = delivery.sender.map(|sender| crews::run(tx, sender)).transpose()?;
     match (task_carried_by(tx, delivery)?, sender) {
         (Some(task), _) => tasks::fail(tx, &task, &text)?,

@@ -19,7 +19,7 @@ pub fn sender(tx: &Tx, actor: Actor, to: &BotRef) -> Result<Caller> {
     let crew = match actor.reach(tx, to.crew.as_deref())? {
         Filter::Only(crew) if matches!(actor, Actor::Bot(_)) => crew,
         _ if names::handle(&to.handle) == EVERYONE => crews::crew_meant(tx, to.crew.as_deref())?.id,
-        _ => crews::bot_named(tx, to)?.crew,
+        _ => crews::run_named(tx, to)?.crew,
     };
     actor.in_crew(tx, crew)
 }
@@ -68,9 +68,18 @@ pub fn presence(tx: &Tx, run: &Run, crew: &Crew) -> Result<Presence> {
 
 fn receiver(tx: &Tx, me: &Run, to: &str) -> Result<Run> {
     let handle = names::handle(to);
-    match crews::run_by_handle(tx, me.crew, &handle)? {
+    let of_change = crews::run_of_change(tx, Filter::Only(me.crew), to)?;
+    match of_change.map_or_else(|| crews::run_by_handle(tx, me.crew, &handle), |run| Ok(Some(run)))? {
+        Some(receiver) if tasks::is_off_duty(tx, &receiver)? => {
+            let instead =
+                if me.is_owner() { "`crewline change comment`".into() } else { format!("@{}", receiver.handle) };
+            refuse!(Conflict, "@{} is not at work on its change; nothing was sent. Use {instead}.", receiver.address())
+        }
         Some(receiver) if receiver.id == me.id => {
-            refuse!("@{handle} is you; nothing was sent. Do the work yourself, or pick a crewmate from crew_roster.")
+            refuse!(
+                "@{} is you; nothing was sent. Do the work yourself, or pick a crewmate from crew_roster.",
+                me.address()
+            )
         }
         Some(receiver) => Ok(receiver),
         None => {
@@ -123,5 +132,5 @@ fn outlook(tx: &Tx, to: &Run, crew: &Crew) -> Result<String> {
     if to.is_owner() {
         return Ok("It is in the inbox of @owner, who may be away for hours.".into());
     }
-    Ok(rules::outlook(&to.handle, &presence(tx, to, crew)?))
+    Ok(rules::outlook(&to.address(), &presence(tx, to, crew)?))
 }

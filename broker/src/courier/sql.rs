@@ -8,7 +8,7 @@ use crate::error::Result;
 /// Oldest first, for as long as `take` returns true.
 pub fn each_waiting(tx: &Tx, run: RunId, mut take: impl FnMut(Mail) -> bool) -> Result<()> {
     let sql = "SELECT m.id, sent, kind, body, read_bytes, repeat, in_conversation, failed_attempts, reader, restarts,
-                   (SELECT handle FROM runs r JOIN members s ON s.id = member WHERE r.id = sender) AS \"from\",
+                   (SELECT handle || coalesce('/' || change, '') FROM runs r JOIN members s ON s.id = member WHERE r.id = sender) AS \"from\",
                    (SELECT json_object('id', t.id, 'status', status, 'parent', parent,
                                        'deadline', deadline + max(0, ?2 - coalesce(held_since, ?2)),
                                        'late', json(iif(late, 'true', 'false')),

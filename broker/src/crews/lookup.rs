@@ -2,8 +2,8 @@
 
 use crewline_shared::protocol::BotRef;
 
-use super::{Crew, Run, bots, crew_by_handle, crews, run_by_handle};
-use crate::db::{Filter, Tx};
+use super::{Crew, Run, bots, crew_by_handle, crews, run_by_handle, runs_of_change};
+use crate::db::{CrewId, Filter, Tx};
 use crate::error::{Error, Result, refusal, refuse};
 use crate::text::names::{self, OWNER};
 use crate::text::quoted;
@@ -52,6 +52,30 @@ pub fn bot_named(tx: &Tx, bot: &BotRef) -> Result<Run> {
         handles.extend(bots(tx, Filter::Only(crew.id))?.into_iter().map(|bot| bot.handle));
     }
     Err(no_such_bot(&bot.handle, handles))
+}
+
+/// As `bot_named`, but it also takes the address of a change's run.
+pub fn run_named(tx: &Tx, bot: &BotRef) -> Result<Run> {
+    let crews = match &bot.crew {
+        Some(name) => Filter::Only(crew_named(tx, name)?.id),
+        None => Filter::Everything,
+    };
+    run_of_change(tx, crews, &bot.handle)?.map_or_else(|| bot_named(tx, bot), Ok)
+}
+
+/// The newest run that `HANDLE/chg_…` or a bare `chg_…` names. None for any other address.
+pub fn run_of_change(tx: &Tx, crews: Filter<CrewId>, address: &str) -> Result<Option<Run>> {
+    let (handle, change) =
+        address.rsplit_once('/').map_or((None, address), |(handle, id)| (Some(names::handle(handle)), id));
+    let Some(change) = change.parse().ok().filter(|_| change.to_lowercase().contains("chg_")) else { return Ok(None) };
+    let is_meant = |run: &Run| {
+        handle.as_ref().is_none_or(|handle| run.handle == *handle)
+            && !matches!(crews, Filter::Only(crew) if crew != run.crew)
+    };
+    match runs_of_change(tx, change)?.into_iter().filter(is_meant).max_by_key(|run| (run.is_live(), run.id)) {
+        None => refuse!(Invalid, "{} names no run: no such bot has worked on that change.", quoted(address)),
+        found => Ok(found),
+    }
 }
 
 pub fn no_such_bot(wanted: &str, handles: Vec<String>) -> Error {

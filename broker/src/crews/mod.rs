@@ -8,16 +8,16 @@ mod sql;
 use std::path::PathBuf;
 
 use crewline_shared::bot::Definition;
-use crewline_shared::ids::CallId;
-use crewline_shared::protocol::{Capabilities, Config, CrewChange, Engine, EventKind, MailMode, Presence};
+use crewline_shared::ids::{CallId, ChangeId};
+use crewline_shared::protocol::{Capabilities, Config, CrewChange, Duty, Engine, EventKind, MailMode, Presence};
 use crewline_shared::time::Time;
-pub use lookup::{bot_named, crew_meant, crew_named, no_such_bot, no_such_crew};
+pub use lookup::{bot_named, crew_meant, crew_named, no_such_bot, no_such_crew, run_named, run_of_change};
 use serde::Deserialize;
 pub use sql::{
-    allow_running_unconfined, bots, config, conversation, crew, crew_by_handle, crews, definition, last_commit,
-    latest_run_named, may_run_unconfined, next_hold_end, owner_of, run, run_by_handle, runs_of, set_conversation,
-    set_last_commit, set_setup, set_setup_done, set_stage, set_terminal, set_workspace, setup, setup_done,
-    unfinished_runs, workspace,
+    add_run, allow_running_unconfined, bots, config, conversation, crew, crew_by_handle, crews, definition,
+    last_commit, latest_run_named, may_run_unconfined, next_hold_end, owner_of, run, run_by_handle, runs_of,
+    runs_of_change, set_conversation, set_last_commit, set_setup, set_setup_done, set_stage, set_terminal,
+    set_workspace, setup, setup_done, unfinished_runs, workspace,
 };
 
 use crate::db::{CrewId, Filter, MemberId, RunId, Signal, Topic, Tx, from_json};
@@ -27,6 +27,7 @@ use crate::text::names::{self, OWNER};
 
 const MOST_HOPS: u32 = 100;
 const CONFIG: Topic = Topic("config", 0);
+const BACKLOG: Topic = Topic("backlog", 0);
 const TIMER: Topic = Topic("timer", 0);
 
 #[derive(Clone, Debug, Deserialize)]
@@ -63,6 +64,10 @@ pub struct Run {
     /// The lock that `crewline run` holds while the run is open in a terminal.
     pub terminal: Option<CallId>,
     pub stage: Stage,
+    /// The change that it was made for. A standing run has none.
+    pub change: Option<ChangeId>,
+    pub duty: Option<Duty>,
+    /// It is standing, and has a worktree and a branch of its own.
     pub has_worktree: bool,
 }
 
@@ -79,6 +84,16 @@ pub enum Stage {
 impl Run {
     pub fn is_owner(&self) -> bool {
         self.engine.is_none()
+    }
+
+    /// Where mail reaches it, as in `builder` or `builder/chg_…`.
+    pub fn address(&self) -> String {
+        self.change.map_or(self.handle.clone(), |change| format!("{}/{change}", self.handle))
+    }
+
+    /// For mail that it can no longer get.
+    pub fn why_ended(&self) -> &'static str {
+        if self.change.is_some() { "its part in the change had ended" } else { "the bot was removed" }
     }
 
     pub fn is_live(&self) -> bool {
@@ -119,7 +134,17 @@ pub fn next_change(tx: &Tx, run: RunId) -> Signal {
 /// For a change that can affect every run of the crews, and when their deadlines fall.
 pub fn wake_all(tx: &Tx, crews: Filter<CrewId>) -> Result<()> {
     tx.wake(TIMER);
+    wake_backlog(tx);
     unfinished_runs(tx, crews).map(|runs| runs.iter().for_each(|run| wake(tx, run.id)))
+}
+
+/// For anything that may let a change move on.
+pub fn wake_backlog(tx: &Tx) {
+    tx.wake(BACKLOG);
+}
+
+pub fn next_in_backlog(tx: &Tx) -> Signal {
+    tx.signal(BACKLOG)
 }
 
 /// When the timer next wakes by itself.
@@ -199,12 +224,14 @@ pub fn save_definition(tx: &Tx, bot: &Run, definition: &Definition, cause: &str)
 /// Its handle is free again at once. Its rows stay, so that history keeps its name.
 pub fn remove_bot(tx: &Tx, bot: &Run) -> Result<()> {
     sql::remove_member(tx, bot.member)?;
+    wake_backlog(tx);
     events::record(tx, EventKind::BotChanged, bot.subject(), "removed by the owner")
 }
 
 /// Holds every run of the bot, or with `None` lets them go on.
 pub fn set_hold(tx: &Tx, bot: &Run, hold: Option<Presence>) -> Result<()> {
     sql::set_hold(tx, bot.member, hold.as_ref())?;
+    wake_backlog(tx);
     hold_ups::changed(tx, bot.crew);
     hold.as_ref().and_then(|hold| hold.until).inspect(|&until| wake_timer_by(tx, until));
     runs_of(tx, bot.member)?.iter().for_each(|run| wake(tx, run.id));

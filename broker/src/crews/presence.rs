@@ -142,6 +142,8 @@ mod tests {
             engine,
             hold: None,
             terminal: None,
+            change: None,
+            duty: None,
             has_worktree: false,
             stage: Stage::Live,
         }

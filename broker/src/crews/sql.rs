@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use crewline_shared::bot::Definition;
-use crewline_shared::ids::CallId;
-use crewline_shared::protocol::{Config, CrewSetup, Engine, Presence};
+use crewline_shared::ids::{CallId, ChangeId};
+use crewline_shared::protocol::{Config, CrewSetup, Duty, Engine, Presence};
 use crewline_shared::time::Time;
 use uuid::Uuid;
 
@@ -14,7 +14,8 @@ use crate::workspaces::Workspace;
 macro_rules! select_runs {
     ($rest:literal) => {
         concat!(
-            "SELECT r.id, member, crew, handle, name, engine, terminal, stage, worktree NOT NULL AS has_worktree,
+            "SELECT r.id, member, crew, handle, name, engine, terminal, stage, change, duty,
+                    worktree NOT NULL AND standing AS has_worktree,
                     iif(hold NOT NULL, json_object('state', hold, 'until', hold_until, 'reason', hold_reason), NULL) AS hold
              FROM members m JOIN runs r ON r.member = m.id ",
             $rest
@@ -80,6 +81,16 @@ pub fn add_member(tx: &Tx, crew: CrewId, handle: &str, name: &str, engine: Optio
     let sql = "INSERT INTO members (crew, handle, name, engine) VALUES (?, ?, ?, ?) RETURNING id";
     let member: MemberId = tx.one(sql, (crew, handle, name, engine.map(word)))?;
     tx.one("INSERT INTO runs (member, standing) VALUES (?, 1) RETURNING id", [member])
+}
+
+pub fn add_run(tx: &Tx, bot: MemberId, change: ChangeId, duty: Duty) -> Result<RunId> {
+    let sql = "INSERT INTO runs (member, standing, change, duty) VALUES (?, 0, ?, ?) RETURNING id";
+    tx.one(sql, (bot, change.to_string(), word(duty)))
+}
+
+/// Oldest first.
+pub fn runs_of_change(tx: &Tx, change: ChangeId) -> Result<Vec<Run>> {
+    tx.all(select_runs!("WHERE change = ? ORDER BY r.id"), [change.to_string()])
 }
 
 pub fn remove_member(tx: &Tx, id: MemberId) -> Result<()> {

@@ -24,6 +24,8 @@ pub enum Command {
     },
     /// The answer to `WantsRequest`.
     Proceed(String),
+    /// The other answer to `WantsRequest`: the turn is over, and makes no such request.
+    EndTurn(String),
     /// Something that the model is to read with its next tool results.
     Remark(String),
     /// Cuts any turn short, and ends the process.
@@ -52,6 +54,8 @@ pub struct Profile {
     pub crew: String,
     pub bot: Definition,
     pub site: Site,
+    /// What its model is told about the crew's changes, and its own part in them.
+    pub about_changes: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use causes::{Cause, Failure};
+pub use command::NO_OUTPUT;
 use crewline_shared::home::Home;
 use crewline_shared::protocol::{Engine, Launch};
 use crewline_shared::vars;

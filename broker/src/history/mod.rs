@@ -66,9 +66,9 @@ pub fn events_after(tx: &Tx, crews: Filter<CrewId>, after: Option<u64>) -> Resul
     }
 }
 
-/// The steps of the bot's standing run after this number, once there are any.
+/// The run's steps after this number, once there are any.
 pub fn steps_after(tx: &Tx, _: Owner, bot: &BotRef, after: u64) -> Result<Wait<Vec<WatchLine>>> {
-    let run = crews::bot_named(tx, bot)?;
+    let run = crews::run_named(tx, bot)?;
     if !run.is_supervised() {
         refuse!(NotSupervised, "@{} runs in your own client, so the broker sees only its mail.", run.handle);
     }

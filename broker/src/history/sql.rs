@@ -17,7 +17,7 @@ const EVENTS_AT_ONCE: u32 = 500;
 
 macro_rules! handle_of {
     ($run:literal) => {
-        concat!("(SELECT handle FROM runs r CROSS JOIN members b ON b.id = r.member WHERE r.id = ", $run, ")")
+        concat!("(SELECT handle || coalesce('/' || r.change, '') FROM runs r CROSS JOIN members b ON b.id = r.member WHERE r.id = ", $run, ")")
     };
 }
 
@@ -28,7 +28,7 @@ macro_rules! select_tasks {
             handle_of!("requester"),
             " AS \"from\", ",
             handle_of!("assignee"),
-            " AS \"to\", m.body, status, late, hops, origin, parent, created, deadline, settled, branch, held_up, held_since, budget_usd,
+            " AS \"to\", m.body, status, late, hops, origin, parent, change, created, deadline, settled, branch, held_up, held_since, budget_usd,
                  iif(status IN ('done', 'failed'), (SELECT body FROM messages WHERE id = report), NULL) AS result,
                  iif(status IN ('expired', 'cancelled'), (SELECT body FROM messages WHERE id = report), NULL) AS notice,
                  end_commit AS \"commit\", mixed,

@@ -56,7 +56,7 @@ pub fn post(tx: &Tx, message: &NewMessage, to: &[&Run]) -> Result<MessageId> {
     for receiver in to {
         sql::add_delivery(tx, id, receiver.id)?;
         if !receiver.is_live() {
-            withdraw(tx, id, receiver, "the bot was removed")?;
+            withdraw(tx, id, receiver, receiver.why_ended())?;
         }
         if receiver.is_owner() { tx.wake(OWNERS_MAIL) } else { crews::wake(tx, receiver.id) }
     }
@@ -112,11 +112,13 @@ pub fn receive(tx: &Tx, message: MessageId, run: &Run) -> Result<()> {
     if sql::receive(tx, message, run.id)? { record_change(tx, message, run, "received") } else { Ok(()) }
 }
 
-/// The owner has seen it. An approval or a proposal stays unread until it is answered.
+/// The owner has seen it. An approval, a proposal or a change stays unread until it is answered.
 pub fn mark_read(tx: &Tx, _: Owner, message: MessageId) -> Result<()> {
     for delivery in sql::waiting_deliveries_of(tx, message)? {
         let reader = crews::run(tx, delivery.run)?;
-        if reader.is_owner() && !matches!(delivery.kind, MessageKind::Approval | MessageKind::Proposal) {
+        if reader.is_owner()
+            && !matches!(delivery.kind, MessageKind::Approval | MessageKind::Proposal | MessageKind::Change)
+        {
             receive(tx, message, &reader)?;
         }
     }

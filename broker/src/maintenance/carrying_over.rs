@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::tasks::{self, Side};
 use crate::text::names::{self, OWNER};
 use crate::workspaces::Workspace;
-use crate::{events, mail, routines, spend};
+use crate::{changes, events, mail, routines, spend};
 
 const MAY_BE_DONE: &str =
     "it is open in the restored backup, but may have been done since. Retry runs it; dismiss cancels it";
@@ -42,7 +42,8 @@ pub fn carry_over(tx: &Tx, old: Option<&Tx>) -> Result<CarriedOver> {
         let handle = names::handle(&crew.name);
         // The outer none: unknown. The inner: that database never had this member.
         let counterpart = |member: &str| old.and_then(|old| crews::latest_run_named(old, &handle, member).ok());
-        for run in crews::unfinished_runs(tx, Filter::Only(crew.id))? {
+        carried.differences.extend(changes::upkeep::carry_over(tx, &crew, successor)?);
+        for run in crews::bots(tx, Filter::Only(crew.id))? {
             if let Some(old) = successor {
                 carried.differences.extend(revocations::of_bot(tx, &run, old)?);
             }
@@ -60,6 +61,10 @@ pub fn carry_over(tx: &Tx, old: Option<&Tx>) -> Result<CarriedOver> {
             close_used_approvals(tx, &run, old)?;
             mark_repeats(tx, &run, old)?;
             carried.held_tasks += hold_finished_tasks(tx, &run, old)?;
+        }
+        for run in crews::unfinished_runs(tx, Filter::Only(crew.id))?.iter().filter(|run| run.change.is_some()) {
+            spend::forget_meter(tx, run.id)?;
+            close_used_approvals(tx, run, successor)?;
         }
         match (old, counterpart(OWNER)) {
             (_, Some(None)) => {}

@@ -1,4 +1,4 @@
-//! Gives back the disk that workspaces take: removed bots' worktrees, snapshots of pruned tasks, and idle caches.
+//! Gives back the disk that workspaces take: removed bots' worktrees, snapshots of pruned tasks, idle pools and caches.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -9,8 +9,8 @@ use super::sql;
 use crate::context::{Context, off_thread};
 use crate::db::{Filter, Tx};
 use crate::error::{Result, keep_refusal};
-use crate::workspaces::{self, Base, SharedClone, Site, Uncommitted};
-use crate::{crews, runs};
+use crate::workspaces::{self, Base, CHECKS_CACHE, SharedClone, Site, Uncommitted};
+use crate::{changes, crews, runs};
 
 /// The runs that have had one folder.
 struct Worktree {
@@ -70,6 +70,11 @@ pub async fn give_back(context: &Context, before: Time, dry_run: bool) -> Result
         });
     }
     if !dry_run {
+        for crew in context.db.unsynced(crews::crews).await? {
+            if context.db.unsynced(move |tx| changes::upkeep::is_idle(tx, crew.id)).await? {
+                changes::upkeep::remove_pool(context, &crew.name).await?;
+            }
+        }
         remove_idle_caches(context, before).await?;
     }
     Ok(remarks)
@@ -77,14 +82,17 @@ pub async fn give_back(context: &Context, before: Time, dry_run: bool) -> Result
 
 async fn remove_idle_caches(context: &Context, before: SystemTime) -> Result<()> {
     for cache in std::fs::read_dir(context.home.caches()).into_iter().flatten().flatten() {
-        let handle = cache.file_name().to_string_lossy().into_owned();
+        let handle = cache.file_name().to_string_lossy().trim_end_matches(CHECKS_CACHE).to_owned();
+        let crew_handle = handle.clone();
         let crews_runs = move |tx: &Tx| match crews::crew_by_handle(tx, &handle)? {
             Some(crew) => crews::unfinished_runs(tx, Filter::Only(crew.id)),
             None => Ok(Vec::new()),
         };
         let runs_again = crews_runs.clone();
         let is_busy = context.db.unsynced(move |tx| {
-            Ok(crews_runs(tx)?.iter().any(|run| run.in_terminal() || runs::has_process(tx, run.id)))
+            let crew = crews::crew_by_handle(tx, &crew_handle)?;
+            let has_changes = !crew.map_or(Ok(true), |crew| changes::upkeep::is_idle(tx, crew.id))?;
+            Ok(has_changes || crews_runs(tx)?.iter().any(|run| run.in_terminal() || runs::has_process(tx, run.id)))
         });
         if !is_busy.await?
             && off_thread(move || Ok(workspaces::remove_cache_unused_since(&cache.path(), before))).await?

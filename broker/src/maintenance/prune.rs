@@ -16,7 +16,7 @@ use crate::db::{Db, Tx, file};
 use crate::error::Result;
 use crate::events::{self, Subject};
 use crate::history::SearchIndex;
-use crate::{approvals, mail, spend, tasks};
+use crate::{approvals, changes, mail, spend, tasks};
 
 struct Plan {
     /// Each chain's messages stand together.
@@ -27,7 +27,7 @@ struct Plan {
     last_seen: MessageId,
     /// The chains that have had a message since they were chosen, such as a late result.
     revived: HashSet<TaskId>,
-    /// Events and steps go up to here, which spares those of any task that is still open.
+    /// Events and steps go up to here, which spares those of any task or change that is still open.
     steps_before: Time,
     deleted: Pruned,
 }
@@ -38,7 +38,14 @@ pub async fn prune(context: &Context, search: &SearchIndex, _: Owner, before: Ti
     if dry_run {
         let tasks = plan.messages.iter().filter(|message| message.task.is_some()).count();
         let worktrees = disk::give_back(context, before, true).await?;
-        return Ok(Pruned { worktrees, messages: plan.messages.len() as u64, tasks: tasks as u64, ..plan.deleted });
+        let changes = changes::upkeep::prune(context, before, true).await?;
+        return Ok(Pruned {
+            worktrees,
+            changes,
+            messages: plan.messages.len() as u64,
+            tasks: tasks as u64,
+            ..plan.deleted
+        });
     }
     let (db, search, context) = (db.clone(), search.clone(), context.clone());
     uninterrupted(async move {
@@ -50,6 +57,7 @@ pub async fn prune(context: &Context, search: &SearchIndex, _: Owner, before: Ti
         let steps_before = plan.steps_before;
         while db.unsynced(move |tx| events::delete_some_before(tx, steps_before)).await? {}
         delete_spend(&db, before).await?;
+        let changes = changes::upkeep::prune(&context, before, false).await?;
         let Pruned { messages, tasks, steps, .. } = plan.deleted;
         if messages > 0 {
             // A search meanwhile has indexed some of what went.
@@ -61,6 +69,7 @@ pub async fn prune(context: &Context, search: &SearchIndex, _: Owner, before: Ti
         Ok(Pruned {
             messages,
             tasks,
+            changes,
             steps,
             worktrees: disk::give_back(&context, before, false).await?,
             freed_bytes: old_size.saturating_sub(db.unsynced(file::size).await?) + index_bytes,
@@ -77,10 +86,11 @@ fn choose(tx: &Tx, before: Time) -> Result<Plan> {
     }
     // Nearly in the order of their ids, so that a slice touches few pages.
     messages.sort_by_key(|message| message.chain.map_or(message.id, |chain| chain_starts[&chain]));
-    let steps_before = sql::oldest_open_task(tx)?.map_or(before, |oldest| oldest.min(before));
+    let steps_before = sql::oldest_open_work(tx)?.map_or(before, |oldest| oldest.min(before));
     let deleted = Pruned {
         messages: 0,
         tasks: 0,
+        changes: 0,
         steps: events::count_steps_before(tx, steps_before)?,
         freed_bytes: 0,
         worktrees: Vec::new(),

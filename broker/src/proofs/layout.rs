@@ -21,7 +21,7 @@ const FLOORS: [&[&str]; 4] = [
         "tasks",
         "workspaces",
     ],
-    &["admin", "history", "maintenance", "routines", "runs", "specs", "tools"],
+    &["admin", "changes", "history", "maintenance", "routines", "runs", "specs", "tools"],
     &["api", "daemon", "fuzzing", "lib", "rules_api"],
 ];
 

@@ -202,7 +202,7 @@ impl World {
             Shim { token, replies: Vec::new(), open: None, will_report: false, passed_on: false, last_accepted: None };
         self.model.confirmed.retain(|reply| reply.bot != bot);
         if let Some(old) = self.shims.insert(bot, shim) {
-            let outcome = self.broker.bot(&old.token, CallId::fresh(), request::HasSpecs).await;
+            let outcome = self.broker.bot(&old.token, CallId::fresh(), request::Toolset).await;
             assert!(matches!(outcome, Err(Error::Refused(RefusalKind::BadToken, _))), "{outcome:?}");
         }
     }

@@ -24,13 +24,25 @@ pub struct Thread {
     first_line: usize,
     last_line: usize,
     pub resolved: bool,
+    /// Where the subject has several files. The quote outlasts the revision.
+    pub path: Option<String>,
+    pub quote: Option<String>,
 }
 
 impl Thread {
-    /// `lines` count from 0, as in `anchors`.
+    /// `lines` count from 0, as in `anchors`. With none, it is about the whole.
     pub fn new(subject: i64, revision: String, lines: Range<usize>) -> Self {
         let id = ThreadId(secrets::random_bits(ThreadId::BITS));
-        Self { id, subject, revision, first_line: lines.start + 1, last_line: lines.end, resolved: false }
+        Self {
+            id,
+            subject,
+            revision,
+            first_line: lines.start + 1,
+            last_line: lines.end,
+            resolved: false,
+            path: None,
+            quote: None,
+        }
     }
 
     pub fn lines(&self) -> Range<usize> {

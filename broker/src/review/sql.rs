@@ -14,8 +14,17 @@ pub fn threads(tx: &Tx, subject: i64) -> Result<Vec<Thread>> {
 }
 
 pub fn add_unless_known(tx: &Tx, thread: &Thread) -> Result<()> {
-    let row = (thread.id.0, thread.subject, &thread.revision, thread.first_line, thread.last_line, tx.now.0);
-    tx.execute("INSERT OR IGNORE INTO review_threads VALUES (?, ?, ?, ?, ?, 0, ?)", row)
+    let row = (
+        thread.id.0,
+        thread.subject,
+        &thread.revision,
+        thread.first_line,
+        thread.last_line,
+        tx.now.0,
+        &thread.path,
+        &thread.quote,
+    );
+    tx.execute("INSERT OR IGNORE INTO review_threads VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?)", row)
 }
 
 pub fn set_resolved(tx: &Tx, thread: ThreadId, resolved: bool) -> Result<()> {

@@ -4,12 +4,11 @@
 
 use crewline_shared::ids::MessageId;
 
-use super::{private_folder, process_gone};
+use super::{private_folder, wait_until_gone};
 use crate::context::{Context, off_thread};
 use crate::crews::{self, Run, Stage};
 use crate::db::{AFTER_FAULT, Filter, RunId, Tx};
 use crate::error::Result;
-use crate::host::process;
 use crate::tasks::{self, Side};
 use crate::workspaces::{self, SharedClone, Site, Uncommitted};
 use crate::{courier, engines, mail};
@@ -29,13 +28,14 @@ async fn clear_up(context: &Context, run: RunId) -> Result<()> {
 /// One slice of the run's waiting mail and open tasks. Returns whether none is left.
 fn settle_some(tx: &Tx, run: &Run) -> Result<bool> {
     let oldest = |side| tasks::open_tasks(tx, run.id, side, MessageId(0), 1).map(|mut tasks| tasks.pop());
+    let gone = format!("@{} {}", run.address(), if run.change.is_some() { "has ended" } else { "was removed" });
     loop {
         if let Some(delivery) = mail::first_waiting(tx, run.id)? {
-            courier::withdraw_and_tell_sender(tx, run, &delivery, "the bot was removed")?;
+            courier::withdraw_and_tell_sender(tx, run, &delivery, run.why_ended())?;
         } else if let Some(task) = oldest(Side::Assigned)? {
-            tasks::fail(tx, &task, &format!("@{} was removed before it completed this task.", run.handle))?;
+            tasks::fail(tx, &task, &format!("{gone} before it completed this task."))?;
         } else if let Some(task) = oldest(Side::Requested)? {
-            tasks::cancel(tx, &task, &format!("was cancelled, because @{} was removed", run.handle), Some(run.id))?;
+            tasks::cancel(tx, &task, &format!("was cancelled, because {gone}"), Some(run.id))?;
         } else {
             return Ok(true);
         }
@@ -47,10 +47,9 @@ fn settle_some(tx: &Tx, run: &Run) -> Result<bool> {
 
 /// Takes away only what holds no work: generated settings, its commands' home, and a clean worktree.
 async fn tidy(context: &Context, run: RunId) -> Result<()> {
-    context.db.wait(move |tx| process_gone(tx, run)).await?;
+    wait_until_gone(context, run).await?;
     let (home, private) = (context.home.clone(), private_folder(&context.home, run));
     off_thread(move || {
-        process::wait_for_keeper(&private);
         engines::remove_files(&home, &private);
         Ok(())
     })
@@ -85,9 +84,12 @@ async fn tidy(context: &Context, run: RunId) -> Result<()> {
     finishing.await
 }
 
-/// None if a new bot of the same name has taken it over, or another works in its worktree.
+/// None if it is the pool's, a new bot of the same name has taken it over, or another works in its worktree.
 fn unused_site(tx: &Tx, run: RunId) -> Result<Option<Site>> {
     let site = super::site(tx, &crews::run(tx, run)?)?;
+    if site.change.is_some() {
+        return Ok(None);
+    }
     for other in crews::unfinished_runs(tx, Filter::Everything)?.iter().filter(|other| other.is_live()) {
         let is_in_it =
             site.workspace.worktree.is_some() && crews::workspace(tx, other.id)?.dir.starts_with(&site.workspace.dir);

@@ -89,11 +89,10 @@ fn cause_in(tx: &Tx, run: &Run, crew: &Crew) -> Result<Option<Cause>> {
     if tasks::blocked_by_approval(tx, run.id)? {
         return Ok(is(BotState::WaitingForApproval));
     }
-    let proposal = specs::last_open_proposal(tx, crew.id, run.id)?;
-    Ok(proposal.map(|tasks_before| Cause {
-        words: format!("@{} waits for a verdict on its proposal", run.handle),
-        tasks_before,
-    }))
+    let proposal = specs::last_open_proposal(tx, crew.id, run.id)?.map(|asked| (asked, "a verdict on its proposal"));
+    let change = super::sql::last_open_change(tx, run.id)?.map(|asked| (asked, "a change"));
+    let cause = |(tasks_before, what)| Cause { words: format!("@{} waits for {what}", run.handle), tasks_before };
+    Ok(proposal.max(change).map(cause))
 }
 
 /// For a time that is over now: the runs that `affected` picks could not work from `since` on.

@@ -181,7 +181,12 @@ fn hold(tx: &Tx, run: &Run, failure: &Failure, streak: &Streak) -> Result<()> {
     let hold = |state, until| {
         crews::set_hold(tx, run, Some(Presence { state, until: Some(until), reason: Some(words.clone()) }))
     };
-    let tell = |text: String| mail::tell_owner(tx, run.crew, &format!("@{} {text}", run.handle));
+    // Another of the bot's runs may just have met the same.
+    let is_known = run.hold.as_ref().is_some_and(|hold| policy(failure.cause) == Policy::Wait(hold.state));
+    let tell = |text: String| match is_known && run.change.is_some() {
+        true => Ok(()),
+        false => mail::tell_owner(tx, run.crew, &format!("@{} {text}", run.handle)),
+    };
     let soon = tx.now + retry::back_off(in_a_row);
     match policy(failure.cause) {
         Policy::Retry(state) => {
@@ -230,6 +235,10 @@ fn hold(tx: &Tx, run: &Run, failure: &Failure, streak: &Streak) -> Result<()> {
 /// It is unlikely to mend soon, so everyone who waits for this run is told now.
 fn stop(tx: &Tx, run: &Run, why: &str, earlier_stops: u32, is_news: bool) -> Result<()> {
     let (why, handle) = (preview(why, 2000), &run.handle);
+    // The cause may lie in its change, which tells the owner.
+    if run.change.is_some() {
+        return tasks::fail_all_held(tx, run.id, &format!("@{handle} cannot run: {why}"));
+    }
     let until = Some(tx.now + doubling(Duration::from_mins(1), earlier_stops, Duration::from_mins(30)));
     crews::set_hold(tx, run, Some(Presence { state: BotState::Stopped, until, reason: Some(why.clone()) }))?;
     tasks::fail_all_held(tx, run.id, &format!("@{handle} cannot run, and the owner has been told: {why}"))?;

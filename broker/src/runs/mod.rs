@@ -3,13 +3,16 @@
 //! While a broker runs, a token is cleared only by the operations in this file, each named for what it means.
 
 mod clearing_up;
+pub mod consent;
 pub mod deadlines;
+mod duties;
 mod failures;
 pub mod places;
 mod policy;
 pub mod proof;
 mod session;
 mod setup;
+mod sql;
 mod stalls;
 mod state;
 mod supervisor;
@@ -23,16 +26,17 @@ use std::sync::Arc;
 
 use crewline_shared::home::Home;
 use crewline_shared::ids::{MessageId, Secret};
-use crewline_shared::protocol::{BotState, EventKind};
+use crewline_shared::protocol::{BotState, Duty, EventKind};
 pub use supervisor::supervise_all;
 use uuid::Uuid;
 
-use crate::context::Context;
+use crate::context::{Context, off_thread};
 use crate::courier::ledger;
 use crate::crews::{self, Run, Stage, presence};
 use crate::db::{CrewId, Filter, RunId, Topic, Tx, Wait};
 use crate::engines::{Profile, Start};
 use crate::error::{Error, Result};
+use crate::host::process;
 use crate::tasks::{self, Side};
 use crate::text::block_quote;
 use crate::workspaces::Site;
@@ -57,7 +61,7 @@ pub fn has_process(tx: &Tx, run: RunId) -> bool {
 pub fn has_earlier_settings(tx: &Tx, run: &Run) -> Result<bool> {
     let is_busy = presence::activity(tx, run) != Some(BotState::Idle);
     let Some(old) = tx.recall::<Process>(run.id.0).0.filter(|_| is_busy) else { return Ok(false) };
-    Ok(auth::has_token(tx, run.id)? && old.bot != crews::definition(tx, run.member)?)
+    Ok(auth::has_token(tx, run.id)? && old.bot != profile(tx, run)?.bot)
 }
 
 /// Lifts a hold that the broker set after a failure. The owner's own stop stands.
@@ -128,6 +132,20 @@ pub fn cleared_up(tx: &Tx, run: RunId) -> Result<Wait<()>> {
 
 pub fn process_gone(tx: &Tx, run: RunId) -> Result<Wait<()>> {
     Ok(ready_if(tx, run, !has_process(tx, run)))
+}
+
+/// Returns once the run has no process, not even one that an earlier broker is still ending.
+pub async fn wait_until_gone(context: &Context, run: RunId) -> Result<()> {
+    context
+        .db
+        .wait(move |tx| Ok(ready_if(tx, run, !has_process(tx, run) && !crews::run(tx, run)?.in_terminal())))
+        .await?;
+    let private = private_folder(&context.home, run);
+    off_thread(move || {
+        process::wait_for_keeper(&private);
+        Ok(())
+    })
+    .await
 }
 
 /// Ready once a process that was stopped has gone. Its successor has a token, which it has lost.
@@ -217,19 +235,24 @@ fn prepare_start(tx: &Tx, home: &Home, run: &Run) -> Result<Start> {
 
 fn profile(tx: &Tx, run: &Run) -> Result<Profile> {
     let mut site = site(tx, run)?;
-    for mate in crews::bots(tx, Filter::Only(run.crew))?.iter().filter(|mate| mate.id != run.id && mate.has_worktree) {
+    let mates = if run.change.is_none() { crews::bots(tx, Filter::Only(run.crew))? } else { Vec::new() };
+    for mate in mates.iter().filter(|mate| mate.id != run.id && mate.has_worktree) {
         site.mates.push(crews::workspace(tx, mate.id)?.dir);
     }
-    Ok(Profile {
-        handle: run.handle.clone(),
-        crew: crews::crew(tx, run.crew)?.name,
-        bot: crews::definition(tx, run.member)?,
-        site,
-    })
+    let (crew, mut bot) = (crews::crew(tx, run.crew)?, crews::definition(tx, run.member)?);
+    // They would be the hooks and instructions of the change that it reviews.
+    bot.settings.repo_hooks &= run.duty != Some(Duty::Review);
+    let about_changes = duties::about_changes(run, &crew, &site.crew);
+    Ok(Profile { handle: run.handle.clone(), crew: crew.name, bot, site, about_changes })
 }
 
 /// Without its crewmates' folders.
 pub fn site(tx: &Tx, run: &Run) -> Result<Site> {
     let (crew, bot) = (crews::crew(tx, run.crew)?, crews::definition(tx, run.member)?);
-    Ok(Site::new(&crew.name, &run.handle, crews::workspace(tx, run.id)?, crews::setup(tx, crew.id)?, &bot.settings))
+    let workspace = crews::workspace(tx, run.id)?;
+    let in_pool = run.change.and(workspace.dir.file_name()).map(|name| name.to_string_lossy().into_owned());
+    let name = in_pool.as_ref().unwrap_or(&run.handle);
+    let mut site = Site::new(&crew.name, name, workspace, crews::setup(tx, crew.id)?, &bot.settings);
+    (site.duty, site.change) = (run.duty, run.change);
+    Ok(site)
 }

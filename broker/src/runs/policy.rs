@@ -24,6 +24,8 @@ const EXPIRY_GRACE: Duration = Duration::from_secs(600);
 const FOLLOW_UP_WITHIN: Duration = Duration::from_secs(5);
 /// How long background work that serves no open task keeps a place that is wanted.
 const LEFTOVERS_GRACE: Duration = Duration::from_secs(30);
+/// How long the calls that a change's run made along with `complete_task` may take.
+const LAST_CALLS_WITHIN: Duration = Duration::from_secs(30);
 /// How long a request near the cap waits for the cost of the others that its bot has under way.
 const COST_WITHIN: Duration = Duration::from_secs(60);
 
@@ -77,7 +79,7 @@ fn one_task(tx: &Tx, run: &Run, state: &mut State, decision: &mut Decision) -> R
     let Some(mail::Delivery { message, repeat, task: Some(id), sender: Some(sender), .. }) = next else {
         return Ok(false);
     };
-    let (from, text) = (crews::run(tx, sender)?.handle, mail::body(tx, message)?);
+    let (from, text) = (crews::run(tx, sender)?.address(), mail::body(tx, message)?);
     state.step(tx, WatchKind::Mail, &format!("{id} from @{from}\n{text}"))?;
     state.assigned = vec![id];
     let batch = courier::hand_task(tx, run, message)?;
@@ -87,8 +89,16 @@ fn one_task(tx: &Tx, run: &Run, state: &mut State, decision: &mut Decision) -> R
 
 fn conversation(tx: &Tx, caller: &Caller, state: &mut State, decision: &mut Decision) -> Result<bool> {
     let (me, config) = (caller.run(), crews::config(tx)?);
-    if presence::hold(me, caller.crew(), tx.now).is_some() {
+    // A pause after a failure is for the run that failed, which has no process. The bot's other runs go on.
+    if presence::hold(me, caller.crew(), tx.now).is_some_and(|hold| hold.state != BotState::Retrying) {
         return Ok(false);
+    }
+    // Nobody reads what a model says after its change's task, so that is not paid for.
+    if tasks::is_off_duty(tx, me)? {
+        decision.commands.extend(state.requests.drain(..).map(|(id, _)| Command::EndTurn(id)));
+        let cut_at = *state.off_duty_since.get_or_insert(tx.now) + LAST_CALLS_WITHIN;
+        decision.again_by(cut_at);
+        return Ok(state.in_turn && tx.now < cut_at);
     }
     let batches = ledger::unconfirmed(tx, me.id)?;
     let busy = !state.ready || state.in_turn || !batches.is_empty() || !state.questions.is_empty();

@@ -9,7 +9,7 @@ use crate::auth::{Owner, secrets};
 use crate::context::Context;
 use crate::crews;
 use crate::error::{Result, keep_refusal};
-use crate::workspaces::{self, Ending, Reach, SharedClone, Site, Workspace, self_test};
+use crate::workspaces::{self, Reach, SharedClone, Shell, Site, Workspace, self_test};
 
 /// No bot can have this handle.
 const HANDLE: &str = "_proof";
@@ -65,12 +65,11 @@ async fn stages(context: &Context, site: &Site, clone: &mut SharedClone) -> Resu
         announce(&format!("Running {command}"))?;
         // The token is nobody's.
         let (private, token) = (site.records(home).join("process"), secrets::fresh("crw_"));
-        let how = match site.run_shell(home, &private, &token, command, reach, context.stopping.cancelled()).await? {
-            Ending::Passed => continue,
-            Ending::Failed(how) => how,
-            Ending::Interrupted => "was cut short, as the broker stops".into(),
-        };
-        return Ok(Proof::Failed { stage: stage.into(), how });
+        let running = site.run_shell(home, &private, &token, Shell::new(command, reach), context.stopping.cancelled());
+        if let Some(how) = running.await?.map_or(Some("was cut short, as the broker stops".into()), |end| end.problem())
+        {
+            return Ok(Proof::Failed { stage: stage.into(), how });
+        }
     }
     Ok(Proof::Passed)
 }

@@ -33,11 +33,11 @@ pub fn chase(tx: &Tx, run: &Run, pause: Pause) -> Result<()> {
         return Ok(());
     }
     let (open, mut chased) = (tasks::open_tasks_of_crew(tx, run.crew)?, 0);
-    // It was told to end its turn and wait for the verdict.
-    let proposal = specs::last_open_proposal(tx, run.crew, run.id)?;
+    // It was told to end its turn and wait for these.
+    let awaited = specs::last_open_proposal(tx, run.crew, run.id)?.max(super::sql::last_open_change(tx, run.id)?);
     for task in stall::stalled(run.id, crews::owner_of(tx, run.crew)?.id, &open) {
         match (pause, task.reminded) {
-            _ if Some(task.message) < proposal || tasks::awaits_owners_word(tx, task)? => continue,
+            _ if Some(task.message) < awaited || tasks::awaits_owners_word(tx, task)? => continue,
             (Pause::TurnEnded(last_words), true) => give_up_on(tx, run, task, last_words)?,
             (Pause::Background, true) => continue,
             (Pause::Background, false) => remind(tx, run, task, AWAITS_BACKGROUND)?,

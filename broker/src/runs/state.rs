@@ -39,6 +39,8 @@ pub struct State {
     pub follow_up_due: bool,
     /// When its last turn ended, or its background work last changed or asked the model.
     pub idle_since: Time,
+    /// For a change's run: when its task ended.
+    pub off_duty_since: Option<Time>,
     pub last_words: String,
     /// The tasks that the latest mail was about.
     pub about: Vec<TaskId>,
@@ -74,7 +76,7 @@ pub struct OpenQuestion {
     pub since: Time,
 }
 
-/// The warnings that the owner has had about a run. Each start shows them again, and once is enough.
+/// The warnings that the owner has had about a bot. Each start shows them again, and once is enough.
 #[derive(Clone, Default)]
 struct Warned(HashSet<String>);
 
@@ -90,6 +92,7 @@ impl State {
             background: 0,
             follow_up_due: false,
             idle_since: now,
+            off_duty_since: None,
             last_words: String::new(),
             about: Vec::new(),
             assigned: Vec::new(),
@@ -223,7 +226,11 @@ impl State {
             TurnEnd::Result { verdict, text, broken } => {
                 self.end(None);
                 // A failure's text ends with the program's stderr, which nobody chose to pass on.
-                let text = if verdict == Verdict::Failed { self.credentials.hide(&text) } else { text };
+                let text = if matches!(verdict, Verdict::Failed | Verdict::Revise) {
+                    self.credentials.hide(&text)
+                } else {
+                    text
+                };
                 if let (Some(caller), Some(&task)) = (self.caller(tx)?, self.assigned.first()) {
                     settle_by_program(tx, &caller, task, (verdict, &text), broken, checkpoint)?;
                 }
@@ -249,7 +256,7 @@ fn settle_by_program(
     let me = caller.run();
     tasks::complete(tx, caller, &task, result, verdict, checkpoint)?;
     mail::receive(tx, task.message, me)?;
-    if broken && !crews::run(tx, task.requester)?.is_owner() {
+    if broken && task.duty.is_none() && !crews::run(tx, task.requester)?.is_owner() {
         mail::tell_owner(tx, me.crew, &format!("@{} failed {}: {}", me.handle, task.id, preview(result, 300)))?;
     }
     Ok(())
@@ -257,9 +264,9 @@ fn settle_by_program(
 
 /// Tells the owner once for as long as this broker runs.
 pub fn warn_owner(tx: &Tx, run: &Run, warning: &str) -> Result<()> {
-    let Warned(mut given) = tx.recall(run.id.0);
+    let Warned(mut given) = tx.recall(run.member.0);
     if given.insert(warning.into()) {
-        tx.remember(run.id.0, Warned(given));
+        tx.remember(run.member.0, Warned(given));
         mail::tell_owner(tx, run.crew, &format!("@{}: {warning}", run.handle))?;
     }
     Ok(())

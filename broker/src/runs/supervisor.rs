@@ -20,7 +20,7 @@ use crate::crews::{self, Run, presence};
 use crate::db::{AFTER_FAULT, Durability, Filter, RunId, Signal, Tx};
 use crate::engines::{Cause, Driver, Start};
 use crate::error::{Result, keep_refusal};
-use crate::{approvals, courier, mail};
+use crate::{approvals, courier, mail, tasks};
 
 /// What a supervisor does next.
 enum Next {
@@ -50,6 +50,8 @@ pub async fn supervise_all(context: Context, driver: impl Driver) {
             for run in runs.iter().filter(|run| !run.is_live() && ending.insert(run.id)) {
                 clearers.spawn(clearing_up::run(context.clone(), run.id));
             }
+            let unfinished: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
+            [&mut known, &mut ending].into_iter().for_each(|ids| ids.retain(|id| unfinished.contains(id)));
             while supervisors.try_join_next().or_else(|| clearers.try_join_next()).is_some() {}
             changed.fired().await;
         }
@@ -165,7 +167,7 @@ fn choose(tx: &Tx, home: &Home, run: &Run) -> Result<Next> {
         return Ok(Next::LeaveToTerminal(lock, signal()));
     }
     disconnect(tx, run, None)?;
-    if presence::hold(run, &crews::crew(tx, run.crew)?, tx.now).is_some() {
+    if presence::hold(run, &crews::crew(tx, run.crew)?, tx.now).is_some() || tasks::is_off_duty(tx, run)? {
         return Ok(Next::Sleep(signal()));
     }
     if !run.gets_mail(MailMode::TaskPerProcess) {

@@ -59,7 +59,14 @@ fn update(tx: &Tx, run: RunId, change: impl FnOnce(&mut Session)) {
 /// long as the caller holds the lock.
 pub async fn attach(context: &Context, _: Owner, bot: BotRef, lock: CallId, variables: Vec<String>) -> Result<Launch> {
     let taking = context.db.synced(move |tx| {
-        let run = crews::bot_named(tx, &bot)?;
+        let run = crews::run_named(tx, &bot)?;
+        if tasks::is_off_duty(tx, &run)? {
+            refuse!(
+                Conflict,
+                "@{} is not at work, and so has no workspace. Comment on its change first.",
+                run.address()
+            );
+        }
         if !run.can(|engine| engine.opens_in_terminal) {
             refuse!("@{} is not a claude bot, so it has no conversation to open.", run.handle);
         }
@@ -86,7 +93,9 @@ pub async fn attach(context: &Context, _: Owner, bot: BotRef, lock: CallId, vari
         prepare_start(tx, &home, &run)
     });
     let start = opening.await?;
-    if let Some(mut clone) = SharedClone::open(&context.home, &start.profile.site).await? {
+    if start.profile.site.change.is_none()
+        && let Some(mut clone) = SharedClone::open(&context.home, &start.profile.site).await?
+    {
         clone.furnish(false).await?;
     }
     engines::in_terminal(&context.home, start, variables).await

@@ -7,12 +7,13 @@ use super::site;
 use super::state::warn_owner;
 use crate::auth::{self, Actor, Owner, TokenHash};
 use crate::context::Context;
+use crate::crews::{self, Run};
 use crate::db::{Filter, RunId, Tx};
 use crate::error::{Result, refuse};
 use crate::workspaces::{Base, Checkpoint, Diff, Point, SharedClone, Site};
-use crate::{crews, mail, tasks};
+use crate::{mail, tasks};
 
-/// How the instructions that `init` writes name the branch to start from.
+/// How the instructions of a crew with no `[changes]` name the branch to start from.
 const CATCH_UP: &str = "Start a task with `git merge ";
 
 /// None for a run with no worktree.
@@ -100,18 +101,16 @@ pub async fn catch_up(context: &Context, run: RunId, may_merge: bool) -> Result<
         senders.dedup();
         senders.retain(|&sender| crews::run(tx, sender).is_ok_and(|sender| sender.has_worktree));
         let me = crews::run(tx, run)?;
-        let settings = me.has_worktree.then(|| crews::definition(tx, me.member)).transpose()?.map(|bot| bot.settings);
-        Ok((senders, me.crew, settings))
+        Ok((senders, me.crew, me.has_worktree.then(|| branch_to_merge(tx, &me)).transpose()?))
     });
-    let (senders, crew, settings) = reading.await?;
+    let (senders, crew, branch) = reading.await?;
     for sender in senders {
         with_clone(context, sender, async |clone| clone.publish().await).await?;
     }
-    let Some(instructions) = settings.map(|settings| settings.instructions.unwrap_or_default()) else { return Ok(()) };
-    let branch = instructions.split_once(CATCH_UP).and_then(|(_, rest)| rest.split_once('`')).map(|(branch, _)| branch);
+    let Some(branch) = branch else { return Ok(()) };
     let showing = with_clone(context, run, async |clone| {
         let shown = clone.show_owners_refs().await?;
-        match branch {
+        match branch.as_deref() {
             Some(branch) if !shown.contains_key(&format!("refs/remotes/{branch}")) => Ok(Some(branch)),
             Some(branch) if may_merge => clone.merge_guarded_files(branch).await.map(|()| None),
             _ => Ok(None),
@@ -119,15 +118,26 @@ pub async fn catch_up(context: &Context, run: RunId, may_merge: bool) -> Result<
     });
     let Some(gone) = showing.await?.flatten() else { return Ok(()) };
     let text = format!(
-        "Bots are told to start a task by merging {gone}, and you have no such branch. Change their `instructions` in crew.toml, and run `crewline up`."
+        "Bots are told to start a task by merging {gone}, and you have no such branch. Change `target` or their `instructions` in crew.toml, and run `crewline up`."
     );
     context.db.synced(move |tx| mail::tell_owner_once(tx, crew, &text)).await
+}
+
+/// The branch that the bot is told to start a task from.
+fn branch_to_merge(tx: &Tx, bot: &Run) -> Result<Option<String>> {
+    let instructions = crews::definition(tx, bot.member)?.settings.instructions.unwrap_or_default();
+    let named = instructions.split_once(CATCH_UP).and_then(|(_, rest)| rest.split_once('`'));
+    let target = crews::setup(tx, bot.crew)?.changes.map(|backlog| backlog.settings.target);
+    Ok(target.or(named.map(|(branch, _)| branch.into())))
 }
 
 pub async fn task_diff(context: &Context, owner: Owner, id: TaskId) -> Result<TaskDiff> {
     let found = context.db.unsynced(move |tx| {
         let task = tasks::task_for(tx, Actor::Owner(owner), id)?;
         let assignee = crews::run(tx, task.assignee)?;
+        if let Some(change) = assignee.change {
+            refuse!("{id} is part of a change. To see that: crewline change diff {change}");
+        }
         let Some(base) = tasks::work_base(tx, &task)?.filter(|_| assignee.has_worktree) else {
             refuse!(NoWorktree, "@{} has no worktree, so its changes are not tracked.", assignee.handle);
         };

@@ -4,7 +4,9 @@
 //! thousands long, so it is queued in the database and worked off in slices: the first at once, the rest by the timer.
 
 use crewline_shared::ids::{MessageId, TaskId};
-use crewline_shared::protocol::{Completed, DeliveryState, EventKind, MailMode, MessageKind, TaskStatus, Verdict};
+use crewline_shared::protocol::{
+    Completed, DeliveryState, Duty, EventKind, MailMode, MessageKind, TaskStatus, Verdict,
+};
 use crewline_shared::text::count;
 use crewline_shared::time::{Time, rough};
 
@@ -51,7 +53,14 @@ pub fn complete(
         return Ok(Completed { id, status: task.status, summary });
     }
     check_body("result", result)?;
-    let status = if verdict == Verdict::Done { TaskStatus::Done } else { TaskStatus::Failed };
+    match (task.duty, verdict) {
+        (Some(Duty::Review), Verdict::Done) => {
+            refuse!("A review needs a verdict; nothing was done. Give verdict \"approve\" or \"revise\".")
+        }
+        (Some(Duty::Review), _) => sql::set_verdict(tx, task, verdict)?,
+        _ => {}
+    }
+    let status = if verdict == Verdict::Failed { TaskStatus::Failed } else { TaskStatus::Done };
     let late =
         task.status == TaskStatus::Expired || (tx.now > task.due(tx.now) && caller.crew().paused_since.is_none());
     let requester = crews::run(tx, task.requester)?;
@@ -63,7 +72,8 @@ pub fn complete(
     mail::end_streak(tx, me)?;
     mail::end_streak(tx, &requester)?;
     let late = if late { ", marked late" } else { "" };
-    let mut summary = format!("{id} is {status}. Your result goes to @{}{late}.", requester.handle);
+    let reader = task.duty.and(task.change).map_or(format!("@{}", requester.address()), |change| change.to_string());
+    let mut summary = format!("{id} is {status}. Your result goes to {reader}{late}.");
     if let Some(checkpoint) = checkpoint {
         work::record_work(tx, task, checkpoint, false)?;
         if !checkpoint.end.is_committed() {
@@ -167,7 +177,7 @@ fn end(tx: &Tx, id: TaskId, ending: &Ending, by: Option<RunId>) -> Result<()> {
         return Ok(());
     }
     let left_open = queue_orphans(tx, &task, &format!("was cancelled, because {id} is {status}"), unless_held)?;
-    if by != Some(assignee.id) && !assignee.gets_mail(MailMode::TaskPerProcess) {
+    if by != Some(assignee.id) && task.duty.is_none() && !assignee.gets_mail(MailMode::TaskPerProcess) {
         let text = format!("The task {what} from @{} {why}. {}", requester.handle, advice(status, left_open));
         mail::notice(tx, &assignee, Some(id), &text)?;
     }
@@ -209,6 +219,12 @@ fn settle(
     }
     crews::hold_ups::tasks_changed(tx, task.crew);
     sql::settle(tx, task, status, late, report)?;
+    if task.duty.is_some() {
+        // The change reads it, and tells its requester how the whole has ended.
+        report.map_or(Ok(()), |report| mail::receive(tx, report, &crews::run(tx, task.requester)?))?;
+        crews::wake(tx, assignee.id);
+        crews::wake_backlog(tx);
+    }
     // A late result is still delivered, so the questions of an expired task stay open.
     if status != TaskStatus::Expired {
         approvals::withdraw_all(tx, assignee, Some(task.id))?;

@@ -1,8 +1,11 @@
 //! Making a task.
 
+use std::time::Duration;
+
 use crewline_shared::ids::{MessageId, TaskId};
 use crewline_shared::protocol::{MessageKind, TaskStatus, Terms};
 
+use super::chain::Position;
 use super::{Side, Task, chain, loops, only_task, sql, task_in};
 use crate::auth::{Caller, secrets};
 use crate::crews::{self, Run, hold_ups};
@@ -17,7 +20,7 @@ pub enum Given {
 }
 
 pub fn give(tx: &Tx, caller: &Caller, to: &Run, body: &str, terms: Terms) -> Result<Given> {
-    let (me, crew) = (caller.run(), caller.crew());
+    let me = caller.run();
     chain::check_deadline(terms.span)?;
     terms.budget_usd.map_or(Ok(()), crews::check_budget)?;
     if terms.budget_usd.is_some() && !me.is_owner() {
@@ -26,13 +29,25 @@ pub fn give(tx: &Tx, caller: &Caller, to: &Run, body: &str, terms: Terms) -> Res
     if let Some(same) = same_open_task(tx, me, to, body, terms.for_task)? {
         return Ok(Given::Already(same));
     }
+    let id = secrets::task_id();
+    let position = position_of_next(tx, caller, to, id, terms.for_task)?;
+    let (wall_clock, budget_usd) = (terms.wall_clock && me.is_owner(), terms.budget_usd);
+    let task = Task { wall_clock, budget_usd, change: me.change, ..new_task(tx, id, me, to, position, terms.span) };
+    let task = store(tx, task, to, body)?;
+    mail::end_streak(tx, me)?;
+    mail::end_streak(tx, to)?;
+    Ok(Given::New(task))
+}
+
+/// Where the caller's next piece of work for `to` stands in its chain. It is counted against the crew's limits.
+pub fn position_of_next(tx: &Tx, caller: &Caller, to: &Run, id: TaskId, for_task: Option<TaskId>) -> Result<Position> {
+    let me = caller.run();
     let working_on = if me.is_owner() { None } else { sql::working_on(tx, me.id)? };
-    let (id, parent) = (secrets::task_id(), parent_of_next(tx, me, to, terms.for_task)?);
-    let chain::Position { hops, origin, parent, guessed_parent } =
-        chain::position(id, me.is_owner(), working_on.as_ref(), parent.as_ref());
+    let parent = parent_of_next(tx, me, to, for_task)?;
+    let position = chain::position(id, me.is_owner(), working_on.as_ref(), parent.as_ref());
     // A question for the owner wakes no bot, so it cannot run away.
-    if hops > crew.max_hops && !to.is_owner() {
-        return Err(chain_too_long(tx, caller, to, working_on, hops)?);
+    if position.hops > caller.crew().max_hops && !to.is_owner() {
+        return Err(chain_too_long(tx, caller, to, working_on, position.hops)?);
     }
     if !me.is_owner() && !to.is_owner() {
         // The oldest, so that a task which comes and goes in each round does not start the count afresh.
@@ -41,10 +56,26 @@ pub fn give(tx: &Tx, caller: &Caller, to: &Run, body: &str, terms: Terms) -> Res
         loops::admit(tx, caller, to, oldest.and_then(|mut oldest| oldest.pop()).map(|task| task.id))?;
     }
     mail::admit(tx, caller, &[to])?;
-    let task = Task {
+    if working_on.is_some() {
+        sql::forget_reminders(tx, me.id)?;
+    }
+    Ok(position)
+}
+
+/// A task for a change's run. The limits were applied when the change was added.
+pub fn give_for_change(tx: &Tx, from: &Run, to: &Run, body: &str, hops: u32, parent: Option<&Task>) -> Result<Task> {
+    let id = secrets::task_id();
+    let position = Position { hops, ..chain::position(id, false, None, parent) };
+    let task = new_task(tx, id, from, to, position, Terms::DEFAULT_SPAN);
+    store(tx, Task { change: to.change, duty: to.duty, ..task }, to, body)
+}
+
+fn new_task(tx: &Tx, id: TaskId, from: &Run, to: &Run, position: Position, span: Duration) -> Task {
+    let Position { hops, origin, parent, guessed_parent } = position;
+    Task {
         id,
-        crew: crew.id,
-        requester: me.id,
+        crew: to.crew,
+        requester: from.id,
         assignee: to.id,
         message: MessageId(0),
         status: TaskStatus::Open,
@@ -53,23 +84,19 @@ pub fn give(tx: &Tx, caller: &Caller, to: &Run, body: &str, terms: Terms) -> Res
         parent,
         guessed_parent,
         created: tx.now,
-        deadline: tx.now + terms.span,
-        wall_clock: terms.wall_clock && me.is_owner(),
+        deadline: tx.now + span,
+        wall_clock: false,
         held_up: None,
         held_since: None,
         held_ms: 0,
-        expires: tx.now + terms.span,
-        budget_usd: terms.budget_usd,
+        expires: tx.now + span,
+        budget_usd: None,
+        change: None,
+        duty: None,
+        verdict: None,
         reminded: false,
         report: None,
-    };
-    let task = store(tx, task, to, body)?;
-    mail::end_streak(tx, me)?;
-    mail::end_streak(tx, to)?;
-    if working_on.is_some() {
-        sql::forget_reminders(tx, me.id)?;
     }
-    Ok(Given::New(task))
 }
 
 /// The task that the sender's next one serves, where that is known.

@@ -106,5 +106,5 @@ fn heading(tx: &Tx, task: &Task, side: Side) -> Result<String> {
         Side::Assigned => ("assigned to you by", task.requester),
         Side::Requested => ("requested by you of", task.assignee),
     };
-    Ok(format!("{} · {label} @{} · {}", task.id, crews::run(tx, other)?.handle, due(task.due(tx.now), tx.now)))
+    Ok(format!("{} · {label} @{} · {}", task.id, crews::run(tx, other)?.address(), due(task.due(tx.now), tx.now)))
 }

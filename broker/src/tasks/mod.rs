@@ -13,11 +13,11 @@ mod work;
 
 use std::time::Duration;
 
-use crewline_shared::ids::{MessageId, TaskId};
-use crewline_shared::protocol::{DeliveryState, MailMode, TaskStatus};
+use crewline_shared::ids::{ChangeId, MessageId, TaskId};
+use crewline_shared::protocol::{DeliveryState, Duty, MailMode, TaskStatus, Verdict};
 use crewline_shared::time::Time;
 pub use ending::{cancel, cancel_chain, cascade_finished, complete, expire_overdue, fail, fail_all_held};
-pub use giving::{Given, give, give_again};
+pub use giving::{Given, give, give_again, give_for_change, position_of_next};
 pub use holding::hold_up;
 use serde::Deserialize;
 pub use sql::{
@@ -28,6 +28,7 @@ pub use steering::{cancel_by, check_steerable, extend, give_back_pause, postpone
 pub use work::{may_have_more_work, record_work, work_base};
 
 use crate::auth::Actor;
+use crate::crews::Run;
 use crate::db::{CrewId, Filter, RunId, Signal, Topic, Tx};
 use crate::error::{Error, Result, refusal, refuse};
 use crate::text::quoted;
@@ -61,6 +62,11 @@ pub struct Task {
     pub expires: Time,
     /// What its chain may spend, where the owner said so.
     pub budget_usd: Option<f64>,
+    /// The change that it serves, as one of its own tasks or as one that was handed out for those.
+    pub change: Option<ChangeId>,
+    /// Set on a change's own tasks, whose results go to the change.
+    pub duty: Option<Duty>,
+    pub verdict: Option<Verdict>,
     pub reminded: bool,
     /// The last message that told the requester how it ended.
     pub report: Option<MessageId>,
@@ -123,6 +129,11 @@ pub fn only_task(tx: &Tx, run: RunId) -> Result<Option<Task>> {
         (Some(first), Some(_)) if !mail::was_offered(tx, first.message, run)? => Ok(None),
         (first, _) => Ok(first),
     }
+}
+
+/// A change's run has a workspace only while it has a task of that change, so it does nothing at other times.
+pub fn is_off_duty(tx: &Tx, run: &Run) -> Result<bool> {
+    Ok(run.change.is_some() && !(run.is_live() && sql::has_open_duty(tx, run.id)?))
 }
 
 /// Fires when the task ends.

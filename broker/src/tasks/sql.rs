@@ -1,5 +1,5 @@
 use crewline_shared::ids::{MessageId, TaskId};
-use crewline_shared::protocol::TaskStatus;
+use crewline_shared::protocol::{TaskStatus, Verdict};
 use crewline_shared::time::Time;
 
 use super::ending::Ending;
@@ -13,7 +13,8 @@ macro_rules! select_tasks {
     ($rest:literal) => {
         concat!(
             "SELECT id, crew, requester, assignee, message, status, hops, origin, parent, guessed_parent, created,
-             deadline, wall_clock, held_up, held_since, held_ms, expires, budget_usd, reminded, report FROM tasks ",
+             deadline, wall_clock, held_up, held_since, held_ms, expires, budget_usd, change, duty, verdict, reminded, report
+             FROM tasks ",
             $rest
         )
     };
@@ -84,19 +85,30 @@ pub fn next_to_expire(tx: &Tx) -> Result<Option<Task>> {
 
 pub fn add(tx: &Tx, task: &Task, digest: i64) -> Result<()> {
     let sql = "INSERT INTO tasks (message, id, crew, requester, assignee, digest, hops, origin, parent, guessed_parent,
-               created, deadline, wall_clock, budget_usd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+               created, deadline, wall_clock, budget_usd, change, duty) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let Task { crew, requester, assignee, hops, wall_clock, budget_usd: budget, .. } = *task;
     let (message, id, origin, created, due) =
         (task.message.0, task.id.0, task.origin.0, task.created.0, task.deadline.0);
     let [parent, guess] = [task.parent, task.guessed_parent].map(|id| id.map(|id| id.0));
-    let row =
-        (message, id, crew, requester, assignee, digest, hops, origin, parent, guess, created, due, wall_clock, budget);
+    let (change, duty) = (task.change.map(|id| id.0), task.duty.map(word));
+    let row = rusqlite::params![
+        message, id, crew, requester, assignee, digest, hops, origin, parent, guess, created, due, wall_clock, budget,
+        change, duty
+    ];
     tx.execute(sql, row)
 }
 
 pub fn settle(tx: &Tx, task: &Task, status: TaskStatus, late: bool, report: Option<MessageId>) -> Result<()> {
     let sql = "UPDATE tasks SET status = ?, late = ?, report = ?, settled = ? WHERE message = ?";
     tx.execute(sql, (word(status), late, report.map(|id| id.0), tx.now.0, task.message.0))
+}
+
+pub fn set_verdict(tx: &Tx, task: &Task, verdict: Verdict) -> Result<()> {
+    tx.execute("UPDATE tasks SET verdict = ? WHERE message = ?", (word(verdict), task.message.0))
+}
+
+pub fn has_open_duty(tx: &Tx, run: RunId) -> Result<bool> {
+    tx.one("SELECT EXISTS (SELECT 1 FROM tasks WHERE assignee = ? AND status = 'open' AND duty NOT NULL)", [run])
 }
 
 /// Returns whether it was there.
@@ -213,9 +225,11 @@ pub fn queue_cancellations(
     tx.execute(sql, (why, unless_held, run, after.0, before.map_or(i64::MAX, |before| before.0)))
 }
 
+/// An expiry, which is what sets `unless_held`, ends no change's work.
 pub fn queue_cancellations_of_children(tx: &Tx, parent: TaskId, why: &str, unless_held: bool) -> Result<()> {
-    let sql = "INSERT INTO task_endings (task, status, why, unless_held) SELECT id, 'cancelled', ?, ? FROM tasks
-               WHERE status = 'open' AND parent = ? AND guessed_parent IS NULL ORDER BY message";
+    let sql = "INSERT INTO task_endings (task, status, why, unless_held) SELECT id, 'cancelled', ?1, ?2 FROM tasks
+               WHERE status = 'open' AND parent = ?3 AND guessed_parent IS NULL AND (duty IS NULL OR NOT ?2)
+               ORDER BY message";
     tx.execute(sql, (why, unless_held, parent.0))
 }
 

@@ -63,6 +63,9 @@ pub mod tests {
             budget_usd: None,
             created: Time(0),
             deadline: Time(0),
+            change: None,
+            duty: None,
+            verdict: None,
             reminded: false,
             report: None,
         }

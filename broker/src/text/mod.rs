@@ -2,6 +2,7 @@
 
 pub mod forgery;
 pub mod names;
+pub mod patterns;
 
 use crewline_shared::limits;
 pub use crewline_shared::text::{preview, quoted};
@@ -13,11 +14,18 @@ pub fn block_quote(text: &str) -> String {
     text.split_inclusive(forgery::ends_line).flat_map(|line| ["> ", line]).collect()
 }
 
-/// `what` names the argument.
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// The end of a text, from the start of a line if one is near.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..];
+    let from_line = end.split_once('\n').filter(|(cut, _)| end.len() < text.len() && cut.len() < bytes / 4);
+    from_line.map_or(end, |(_, rest)| rest)
+}
+
+/// `what` names the argument.
 pub fn check_body(what: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() {
         refuse!("The {what} is empty; nothing was sent. Give it some text.");

@@ -23,6 +23,12 @@ pub enum Action {
         body: String,
         terms: Option<Terms>,
     },
+    Change {
+        to: String,
+        body: String,
+        after: Vec<String>,
+        for_task: Option<TaskId>,
+    },
     Complete {
         task: TaskId,
         result: String,
@@ -45,9 +51,27 @@ pub fn read(call: ToolCall) -> Result<Action> {
         Tool::CrewRoster => Ok(Action::Roster),
         Tool::SendMessage => {
             let (to, body) = (given.text("to")?, given.text("body")?);
-            let is_task = given.choice("kind", [("note", false), ("task", true)])?;
+            let is_change = given
+                .arguments
+                .get("kind")
+                .and_then(Value::as_str)
+                .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("change"));
+            let is_task = if is_change { None } else { given.choice("kind", [("note", false), ("task", true)])? };
             let minutes = given.number("deadline_minutes", 1, limits::DEADLINE_MINUTES)?;
             let for_task = given.optional("for_task").map(|id| task_id(&id)).transpose()?;
+            let after = given.list("after").unwrap_or_default();
+            let after: Vec<_> = after
+                .iter()
+                .flat_map(|ids| ids.split([',', ' ']))
+                .filter(|id| !id.is_empty())
+                .map(String::from)
+                .collect();
+            if is_change {
+                return Ok(Action::Change { to, body, after, for_task });
+            }
+            if !after.is_empty() {
+                refuse!("Only a change comes after others; nothing was sent. Use kind \"change\", or leave out after.");
+            }
             let span = match (is_task, minutes) {
                 (Some(false), Some(_)) => refuse!(
                     "A note has no deadline; nothing was sent. Use kind \"task\", or leave out deadline_minutes."
@@ -64,6 +88,15 @@ pub fn read(call: ToolCall) -> Result<Action> {
             let id = given.text("task_id")?;
             let statuses = [("done", Some(Verdict::Done)), ("failed", Some(Verdict::Failed)), ("cancelled", None)];
             match given.choice("status", statuses)?.unwrap_or(Some(Verdict::Done)) {
+                Some(Verdict::Done) => {
+                    let verdict =
+                        given.choice("verdict", [("approve", Verdict::Approve), ("revise", Verdict::Revise)])?;
+                    Ok(Action::Complete {
+                        result: given.text("result")?,
+                        task: task_id(&id)?,
+                        verdict: verdict.unwrap_or(Verdict::Done),
+                    })
+                }
                 Some(verdict) => Ok(Action::Complete { result: given.text("result")?, task: task_id(&id)?, verdict }),
                 None => Ok(Action::Cancel { task: task_id(&id)?, why: given.optional("result") }),
             }
@@ -91,7 +124,10 @@ pub struct Arguments {
 
 impl Arguments {
     fn of(ToolCall { tool, arguments }: ToolCall) -> Result<Self> {
-        if let Some(unknown) = arguments.keys().find(|name| !tool.argument_names().any(|known| known == *name)) {
+        if let Some(unknown) = arguments
+            .keys()
+            .find(|name| !tool.argument_names().chain(tool.argument_for_changes()).any(|known| known == *name))
+        {
             let known = tool.argument_names().collect::<Vec<_>>().join(", ");
             let known = if known.is_empty() { "no arguments" } else { &known };
             refuse!("{tool} has no argument {}; nothing was done. It takes {known}.", quoted(unknown));

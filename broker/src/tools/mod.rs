@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use arguments::Action;
 use crewline_shared::ids::CallId;
-use crewline_shared::mcp::ToolCall;
-use crewline_shared::protocol::{MailMode, ToolReply};
+use crewline_shared::mcp::{ToolCall, Toolset};
+use crewline_shared::protocol::{Duty, MailMode, ToolReply};
 
 use crate::auth::{self, Caller, TokenHash};
 use crate::context::Context;
@@ -20,7 +20,7 @@ use crate::db::once::once;
 use crate::db::{Durability, Filter, Tx};
 use crate::error::{Result, keep_refusal};
 use crate::specs::{self, Specs};
-use crate::{courier, mail, runs, tasks};
+use crate::{changes, courier, crews, mail, runs, tasks};
 
 /// A tool call, apart from what it asks for.
 #[derive(Clone)]
@@ -36,6 +36,12 @@ pub struct CallFacts {
     pub longest_wait: Option<Duration>,
 }
 
+pub fn toolset(tx: &Tx, caller: &Caller) -> Result<Toolset> {
+    let (me, crew) = (caller.run(), caller.crew());
+    let adds_changes = me.change.is_none() && crews::setup(tx, crew.id)?.changes.is_some();
+    Ok(Toolset { specs: crew.specs, adds_changes, reviews: me.duty == Some(Duty::Review) })
+}
+
 pub async fn call(context: &Context, specs: &Specs, facts: CallFacts, call: ToolCall) -> Result<ToolReply> {
     let (token, id) = (facts.token, facts.carrier.call);
     match arguments::read(call) {
@@ -46,6 +52,14 @@ pub async fn call(context: &Context, specs: &Specs, facts: CallFacts, call: Tool
                 once(tx, id, Some(caller.run().id), || Ok(courier::send(tx, caller, &to, &body, terms)?.summary))
             };
             answer(context, Durability::Synced, facts, send).await
+        }
+        Ok(Action::Change { to, body, after, for_task }) => {
+            let add = move |tx: &Tx, caller: &Caller| {
+                once(tx, id, Some(caller.run().id), || {
+                    changes::adding::by_bot(tx, caller, &to, &body, &after, for_task)
+                })
+            };
+            answer(context, Durability::Synced, facts, add).await
         }
         Ok(Action::Complete { task, result, verdict }) => {
             let checkpoint = runs::work::checkpoint(context, token, task).await?;

@@ -15,7 +15,7 @@ use crate::{courier, crews};
 
 pub fn text(tx: &Tx, caller: &Caller) -> Result<String> {
     let (me, crew) = (caller.run(), caller.crew());
-    let mut lines = vec![format!("You are @{} in the crew {}.", me.handle, crew.name)];
+    let mut lines = vec![format!("You are @{} in the crew {}.", me.address(), crew.name)];
     let bots = crews::bots(tx, Filter::Only(crew.id))?;
     let role_bytes = (RESULT_BYTES / bots.len().max(1)).saturating_sub(200);
     for bot in bots {

@@ -63,7 +63,7 @@ impl SharedClone {
                 tree.repo.display()
             );
         }
-        let (dir, lock) = (site.workspace.dir.clone(), lock_of(&site.records(home)).lock_owned().await);
+        let (dir, lock) = (site.workspace.dir.clone(), lock(&site.records(home)).await);
         fs::create_dir_all(site.records(home))?;
         let (home, site, records) = (home.clone(), site.clone(), site.records(home).canonicalize()?);
         let confined = site.crew.sandbox.enabled && self_test::of_runner(&home).await.is_ok();
@@ -183,6 +183,11 @@ impl SharedClone {
         let folders = [self.dir.clone(), self.records.join("scratch"), self.records.join("given")];
         crate::context::off_thread(move || folders.iter().try_for_each(|folder| Ok(host::remove_all(folder)?))).await
     }
+}
+
+/// Whoever else asks for this key waits until the guard is dropped.
+pub async fn lock(key: &Path) -> OwnedMutexGuard<()> {
+    lock_of(key).lock_owned().await
 }
 
 fn lock_of(records: &Path) -> Arc<Lock> {

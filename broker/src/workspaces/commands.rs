@@ -7,6 +7,7 @@ use std::time::Duration;
 use crewline_shared::home::Home;
 use crewline_shared::ids::Secret;
 use crewline_shared::protocol::Launch;
+use crewline_shared::time::rough;
 use crewline_shared::vars;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
@@ -15,12 +16,15 @@ use super::{Confinement, Site};
 use crate::error::Result;
 use crate::host::{self, Exit, process};
 use crate::sandbox::{self, Network, hints};
+use crate::text::tail;
 
 /// What decides which packages a project needs.
 const LOCK_FILES: &str = "package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock bun.lockb \
     deno.lock pyproject.toml setup.py setup.cfg uv.lock poetry.lock requirements.txt requirements-dev.txt \
     requirements-test.txt Cargo.lock go.mod go.sum Gemfile.lock mix.lock composer.lock";
 const SHELL_LIMIT: Duration = Duration::from_hours(1);
+const KEPT_BYTES: usize = 256 << 10;
+const HINTS_FROM_BYTES: usize = 4000;
 const SHOWN_BYTES: usize = 1200;
 const LOCK_FILE_BYTES: u64 = 16 << 20;
 
@@ -40,11 +44,32 @@ impl Sandbox {
     }
 }
 
-pub enum Ending {
-    Passed,
-    /// How it ended, any setting that it may need, and the end of its output.
-    Failed(String),
-    Interrupted,
+/// A shell command to be run in a workspace.
+pub struct Shell<'a> {
+    pub command: &'a str,
+    pub reach: Reach,
+    pub limit: Duration,
+}
+
+impl<'a> Shell<'a> {
+    pub fn new(command: &'a str, reach: Reach) -> Self {
+        Self { command, reach, limit: SHELL_LIMIT }
+    }
+}
+
+#[derive(Default)]
+pub struct Finished {
+    /// How it ended, with any setting that it may need. None if it passed.
+    pub failure: Option<String>,
+    /// The end of its output.
+    pub output: String,
+}
+
+impl Finished {
+    /// The failure with the last lines of the output.
+    pub fn problem(&self) -> Option<String> {
+        Some(format!("{}\n{}", self.failure.as_ref()?, tail(&self.output, SHOWN_BYTES)))
+    }
 }
 
 /// What a program in a workspace may reach.
@@ -109,33 +134,30 @@ impl Site {
         Ok((Launch { program, arguments, dir: launch.dir, env, without }, Some(Sandbox { network, _tmp: tmp })))
     }
 
-    /// Runs a shell command to its end. `private` is a folder for its keeper's lock.
+    /// Runs a shell command to its end, unless it is interrupted. `private` is a folder for its keeper's lock.
     pub async fn run_shell(
         &self,
         home: &Home,
         private: &Path,
         token: &Secret,
-        command: &str,
-        reach: Reach,
+        Shell { command, reach, limit }: Shell<'_>,
         interrupted: impl Future,
-    ) -> Result<Ending> {
+    ) -> Result<Option<Finished>> {
         let words = ["/bin/sh".into(), "-c".into(), format!("exec >&2\n{command}")];
-        let (launch, sandbox) = self.command(home, token, &words, reach).await?;
-        let Ok(exit) =
-            tokio::time::timeout(SHELL_LIMIT, host::run_to_end(home, private, launch, "", interrupted)).await
-        else {
-            return Ok(Ending::Failed(format!("was ended after {} minutes", SHELL_LIMIT.as_secs() / 60)));
+        let ((launch, sandbox), mut is_late) = (self.command(home, token, &words, reach).await?, false);
+        let cut = async { is_late = tokio::time::timeout(limit, interrupted).await.is_err() };
+        let Exit { status, stderr: output, .. } = host::run_to_end(home, private, launch, "", KEPT_BYTES, cut).await?;
+        let how = match status {
+            Some(status) if status.success() => return Ok(Some(Finished { failure: None, output })),
+            Some(status) => process::describe(status),
+            None if is_late => format!("was ended after {}", rough(limit)),
+            None => return Ok(None),
         };
-        Ok(match exit? {
-            None => Ending::Interrupted,
-            Some(exit) if exit.status.success() => Ending::Passed,
-            Some(Exit { status, stderr, .. }) => {
-                let hints: String =
-                    sandbox.iter().flat_map(|sandbox| sandbox.hints(&stderr)).map(|hint| format!("{hint}\n")).collect();
-                let last = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(SHOWN_BYTES))..];
-                Ending::Failed(format!("{}.\n{hints}{last}", process::describe(status)))
-            }
-        })
+        let hints = sandbox.iter().flat_map(|sandbox| sandbox.hints(tail(&output, HINTS_FROM_BYTES)));
+        Ok(Some(Finished {
+            failure: Some(hints.fold(format!("{how}."), |text, hint| format!("{text}\n{hint}"))),
+            output,
+        }))
     }
 
     /// In a project with submodules, a number that changes whenever the clone's HEAD moves.

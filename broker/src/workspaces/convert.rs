@@ -24,7 +24,8 @@ pub fn linked_worktree(common: &Path, dir: &Path) -> Option<PathBuf> {
     all.find(points_here)
 }
 
-async fn copy(from: &Path, to: &Path) -> Result<()> {
+/// Copies what is in one folder into another.
+pub(super) async fn copy(from: &Path, to: &Path) -> Result<()> {
     Git::new(Command::new("cp")).args(["-pR".as_ref(), &*from.join("."), to]).within(LONG_LIMIT).bytes().await.map(drop)
 }
 

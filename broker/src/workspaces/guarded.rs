@@ -17,6 +17,11 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// The same, one a line.
+pub fn listing(folder: &Path) -> String {
+    paths(folder).iter().map(|path| format!("{}\n", path.display())).collect()
+}
+
 /// Keeps those stand-ins out of `git add -A`, but not a real folder of such a name.
 pub fn ignore_file(folder: &Path) -> String {
     paths(folder)

@@ -99,8 +99,8 @@ impl SharedClone {
         Ok(ignored.split(|&byte| byte == 0).map(|name| std::ffi::OsStr::from_bytes(name).into()).collect())
     }
 
-    /// No bot has been here yet.
-    async fn copy_included(&self) -> Result<()> {
+    /// No bot is at work here.
+    pub(super) async fn copy_included(&self) -> Result<()> {
         let (names, from, to) = (self.included().await?, self.tree.repo.clone(), self.dir.clone());
         let (list, mut copies) = (self.records.join("included"), String::new());
         crate::context::off_thread(move || {

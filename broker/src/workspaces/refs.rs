@@ -29,7 +29,7 @@ pub struct Head {
 }
 
 /// The names in a clone's answer are the bot's text, so each is only ever used as the end of a ref of ours.
-fn parse(listing: &str) -> Refs {
+pub(super) fn parse(listing: &str) -> Refs {
     let entries = listing.lines().filter_map(|line| line.split_once(' '));
     entries.filter(|(id, _)| is_object_id(id)).map(|(id, name)| (name.into(), id.into())).collect()
 }

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crewline_shared::home::Home;
-use crewline_shared::protocol::{BotSettings, CrewSetup};
+use crewline_shared::ids::ChangeId;
+use crewline_shared::protocol::{BotSettings, CrewSetup, Duty};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -15,6 +16,9 @@ use crate::error::{Result, refuse};
 use crate::host::{account, write_private};
 use crate::sandbox::{Policy, toolchains};
 use crate::text::names;
+
+/// Follows a crew's handle in the name of a cache.
+pub const CHECKS_CACHE: &str = "_checks";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Site {
@@ -28,6 +32,9 @@ pub struct Site {
     pub confined: bool,
     /// Crewmates' worktrees.
     pub mates: Vec<PathBuf>,
+    /// For a workspace of the pool: what it is for, and the change of the run that has it.
+    pub duty: Option<Duty>,
+    pub change: Option<ChangeId>,
     own_variables: BTreeMap<String, String>,
     /// The hosts that the owner has allowed this bot.
     own_domains: Vec<String>,
@@ -55,6 +62,8 @@ impl Site {
             confined: crew.sandbox.enabled && bot.sandbox,
             crew,
             mates: Vec::new(),
+            duty: None,
+            change: None,
             own_variables: bot.env.clone(),
             own_domains: domains.map(String::from).collect(),
         }
@@ -74,8 +83,21 @@ impl Site {
         home.workspace_records().join(&self.name)
     }
 
+    /// Checks have their own, so that no bot can put a package there.
     pub fn cache(&self, home: &Home) -> PathBuf {
-        home.caches().join(self.name.parent().unwrap_or(&self.name))
+        let crew = self.name.parent().unwrap_or(&self.name).display();
+        home.caches().join(format!("{crew}{}", if self.duty == Some(Duty::Check) { CHECKS_CACHE } else { "" }))
+    }
+
+    /// The target's files, from which a reviewer has its instructions.
+    pub fn target_copy(&self, home: &Home) -> PathBuf {
+        home.project_copies().join("targets").join(&self.name)
+    }
+
+    /// The folders of crewline's that it may read, besides its own.
+    pub fn readable(&self, home: &Home) -> Vec<PathBuf> {
+        let attachments = self.change.and_then(|change| home.attachments(change).canonicalize().ok());
+        self.mates.iter().cloned().chain(attachments).collect()
     }
 
     /// The folder of the repository in which it starts, from the top.
@@ -149,8 +171,8 @@ impl Site {
         let lines: String = harmless.chain([git::setting("core.excludesFile", &ignore.to_string_lossy())]).collect();
         write_private(&config, lines.as_bytes())?;
 
-        let opened = settings.read.iter().chain(settings.sockets.paths()).chain(&self.mates);
-        policy.allow_reading(opened.cloned().chain([config.clone(), ignore]));
+        let opened = settings.read.iter().chain(settings.sockets.paths()).cloned();
+        policy.allow_reading(opened.chain(self.readable(home)).chain([config.clone(), ignore]));
         policy.allow_writing(
             [outer.join("home"), cache.clone(), tmp.path().into()].into_iter().chain(settings.write.clone()),
         );
@@ -165,11 +187,8 @@ impl Site {
         }
 
         let top = self.workspace.worktree.as_ref().map_or(&self.workspace.dir, |tree| &tree.repo);
-        let commands = format!(
-            "{} {}",
-            self.setup.as_deref().unwrap_or_default(),
-            self.crew.workspace.test.as_deref().unwrap_or_default()
-        );
+        let commands = [self.setup.as_deref(), self.crew.workspace.test.as_deref(), self.crew.check()];
+        let commands = commands.into_iter().flatten().collect::<Vec<_>>().join(" ");
         toolchains::allow_programs(&mut policy, &commands, &self.secret_folders(home));
         policy.domains.extend(toolchains::registries(&[top.clone(), top.join(self.package())], &commands));
         policy.domains.extend(settings.domains.iter().chain(&self.own_domains).cloned());

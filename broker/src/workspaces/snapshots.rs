@@ -61,14 +61,16 @@ impl SharedClone {
         let apart = |git: Git| {
             git.env("GIT_OBJECT_DIRECTORY", scratch.join("objects")).env("GIT_INDEX_FILE", scratch.join("index"))
         };
-        let stand_ins: String =
-            guarded::paths(self.site.package()).iter().map(|path| format!("{}\n", path.display())).collect();
-        let mut taking =
-            apart(self.script(include_str!("scripts/snapshot.sh"))?).input(stand_ins).within(SNAPSHOT_WITHIN);
+        let taking =
+            apart(self.script(include_str!("scripts/snapshot.sh"))?).input(guarded::listing(self.site.package()));
+        let mut taking = taking.env("LFS_STORAGE", scratch.join("objects/lfs")).within(SNAPSHOT_WITHIN);
         if ignored == Ignored::Included {
             let patterns = self.records.join("given/replaceable");
             fs::write(&patterns, self.replaceable())?;
-            taking = taking.args([format!("--exclude-from={}", patterns.display())]).within(LONG_LIMIT);
+            taking = taking
+                .args([format!("--exclude-from={}", patterns.display())])
+                .env("LFS_STORAGE", "lfs")
+                .within(LONG_LIMIT);
         }
         let mut lines: Vec<String> = taking.text().await?.lines().map(String::from).collect();
         if !lines.first().is_some_and(|tree| is_object_id(tree)) {

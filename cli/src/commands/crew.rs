@@ -187,6 +187,13 @@ async fn remove(mut context: Context, name: String, force: bool) -> Result<()> {
             count(open, "open task")
         );
     }
+    let changes = context.changes(false).await?.len();
+    if changes > 0 && !force {
+        bail!(
+            "The crew {name} has {}; `crewline change list` shows them. To drop them and keep their branches, add --force.",
+            count(changes, "open change")
+        );
+    }
     let crew = context.client.owner(request::RemoveCrew(name)).await?;
     context.options.show(&crew, |crew| bots.iter().fold(done("Removed", crew), super::bot::what_is_kept))
 }

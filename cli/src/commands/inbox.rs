@@ -9,7 +9,7 @@ use crate::render;
 /// Few enough ids to stay far below the limit of one request.
 const IDS_A_CALL: usize = 10_000;
 
-/// Show what waits for you: approvals, mail, tasks and undelivered messages
+/// Show what waits for you: changes, approvals, mail, tasks and undelivered messages
 ///
 /// Mail is marked as read once shown. The rest stays until it is settled.
 #[derive(clap::Args)]
@@ -46,6 +46,7 @@ fn advice(line: &LogLine) -> Option<String> {
         }
         (Some(Pending::Approval), ..) => render::how_to_answer(id),
         (_, MessageKind::Proposal, _) => format!("  To review it: crewline spec diff {}", pending::proposal(line)?),
+        (_, MessageKind::Change, _) => format!("  To see it: crewline change show {}", pending::change(line)?),
         (_, MessageKind::Task, Some(task)) => format!("  To answer: crewline task complete {task} RESULT"),
         (.., Some(task)) => format!("  To see the task: crewline task show {task}"),
         (_, MessageKind::Note, None) => format!("  To reply: crewline send @{} TEXT", line.from),

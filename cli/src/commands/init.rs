@@ -51,14 +51,15 @@ impl Args {
     }
 }
 
-fn describe(Starter { file, crew, tests, setup, dir, to_do, .. }: &Starter) -> Screen {
+fn describe(Starter { file, crew, tests, setup, dir, to_do, target, .. }: &Starter) -> Screen {
     let found = [
         ("Folder", dir.as_ref().map(|dir| dir.display().to_string())),
+        ("Target", Some(target.clone())),
         ("Set-up", setup.clone()),
         ("Tests", Some(tests.join(" && ")).filter(|tests| !tests.is_empty())),
     ];
     let screen = output::line(format!("Wrote {}", file.display()))
-        .line(format!("Crew {crew} has @lead, @builder and @reviewer, each in its own worktree."))
+        .line(format!("Crew {crew} has @lead, @builder and @reviewer, each in its own worktree. No change merges without your approval."))
         .line("Without asking you they run any command there, in a sandbox, but do not push.")
         .fields(found.into_iter().filter_map(|(label, value)| Some((label, value?))))
         .line("");

@@ -5,6 +5,7 @@ mod approve;
 mod ask;
 mod backup;
 mod bot;
+mod change;
 mod completions;
 mod config;
 mod crew;
@@ -47,6 +48,7 @@ pub enum Command {
     Demo(demo::Args),
     Init(init::Args),
     Up(up::Args),
+    Change(Group<change::Command>),
     Ask(ask::Args),
     Send(send::Args),
     Run(run::Args),
@@ -109,6 +111,7 @@ impl Command {
             Self::Demo(args) => block_on(args.run(options)),
             Self::Init(args) => as_client(options, |context| args.run(context)),
             Self::Up(args) => as_client(options, |context| args.run(context)),
+            Self::Change(Group { command }) => as_client(options, |context| command.run(context)),
             Self::Ask(args) => as_client(options, |context| args.run(context)),
             Self::Send(args) => as_client(options, |context| args.run(context)),
             Self::Inbox(args) => as_client(options, |context| args.run(context)),

@@ -52,7 +52,9 @@ impl Args {
         };
         if !self.yes && !self.dry_run {
             let plan = prune(true).await?;
-            if plan.pruned.messages + plan.pruned.tasks + plan.pruned.steps > 0 || !plan.pruned.worktrees.is_empty() {
+            if plan.pruned.messages + plan.pruned.tasks + plan.pruned.changes + plan.pruned.steps > 0
+                || !plan.pruned.worktrees.is_empty()
+            {
                 output::remark(&describe(&plan));
                 input::confirm("Remove them?")?;
             }
@@ -67,7 +69,8 @@ fn describe(Report { pruned, before, dry_run }: &Report) -> String {
     let (messages, tasks) = (count(pruned.messages, "message"), count(pruned.tasks, "task"));
     let steps =
         if pruned.steps > 0 { format!(", and {} of bots,", count(pruned.steps, "step")) } else { String::new() };
-    let what = format!("{messages} and {tasks}{steps} from before {}", render::local_time(*before));
+    let changes = if pruned.changes > 0 { format!("{}, ", count(pruned.changes, "change")) } else { String::new() };
+    let what = format!("{changes}{messages} and {tasks}{steps} from before {}", render::local_time(*before));
     let summary = if *dry_run {
         format!("This would remove {what}.")
     } else {

@@ -27,7 +27,7 @@ const AT_ONCE: Duration = Duration::from_secs(30);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  crewline run @lead\n  crewline run @lead -- --model opus")]
 pub struct Args {
-    /// The bot's handle
+    /// The bot's handle, or the id of a change that it is at work on
     #[arg(value_name = "@BOT")]
     bot: String,
     /// More arguments for Claude Code

@@ -56,6 +56,16 @@ pub enum Command {
         /// A folder that is new or empty
         dir: PathBuf,
     },
+    /// Bring the approved specs into the repository, as a change
+    ///
+    /// No model writes it. It is checked and merged like any other change.
+    #[command(after_help = "Example:\n  crewline spec publish docs api/auth.md")]
+    Publish {
+        /// The folder for them, from the repository's top
+        dir: String,
+        /// Only these specs [default: all]
+        paths: Vec<String>,
+    },
     /// Take a spec out of the approved set; its history stays
     #[command(alias = "rm", after_help = "Example:\n  crewline spec remove old.md")]
     Remove {
@@ -151,10 +161,7 @@ impl Target {
 }
 
 fn lines(text: &str) -> Result<CommentOn, std::num::ParseIntError> {
-    match text.split_once('-') {
-        Some((first, last)) => Ok(CommentOn::Lines(first.trim().parse()?, last.trim().parse()?)),
-        None => text.trim().parse().map(CommentOn::Line),
-    }
+    input::lines(text).map(|(first, last)| last.map_or(CommentOn::Line(first), |last| CommentOn::Lines(first, last)))
 }
 
 impl Command {
@@ -172,6 +179,7 @@ impl Command {
                 let search = request::SpecSearch { crew, query: query.join(" "), paths: under };
                 options.show(&client.owner(search).await?, show_hits)
             }
+            Self::Publish { dir, paths } => super::change::publish_specs(&context, &dir, paths).await,
             Self::Import { dir, force } => {
                 moved("Imported", client.owner(request::SpecImport { crew, dir: input::absolute(&dir)?, force }).await?)
             }

@@ -54,6 +54,9 @@ pub enum Command {
         /// Say that the task could not be done
         #[arg(long)]
         failed: bool,
+        /// For the review of a change
+        #[arg(long, conflicts_with = "failed", value_parser = ["approve", "revise"])]
+        verdict: Option<String>,
     },
 }
 
@@ -101,9 +104,10 @@ impl Command {
                 let task = client.member(request::CancelTask(target.find(&context).await?)).await?;
                 options.show(&task, |task| output::line(headline(task)))
             }
-            Self::Complete { target, result, failed } => {
+            Self::Complete { target, result, failed, verdict } => {
                 let (task, result) = (target.find(&context).await?, input::text(result)?);
-                let verdict = if failed { Verdict::Failed } else { Verdict::Done };
+                let verdict =
+                    verdict.map_or(Ok(if failed { Verdict::Failed } else { Verdict::Done }), |word| word.parse())?;
                 let completed = client.member(request::Complete { task, result, verdict }).await?;
                 options.show(&completed, |completed| output::line(&completed.summary))
             }
@@ -133,6 +137,7 @@ async fn show(context: &Context, id: TaskId) -> Result<()> {
             ("Created", render::local_time(task.created)),
             ("Deadline", render::local_time(task.deadline)),
             ("Settled", task.settled.map(render::local_time).unwrap_or_default()),
+            ("Change", task.change.map(|change| change.to_string()).unwrap_or_default()),
             ("Work", render::work(task).unwrap_or_default()),
             ("Budget", task.budget_usd.filter(|&budget| budget > 0.0).map(text::dollars).unwrap_or_default()),
             ("Cost", text::dollars(task.cost_usd) + &of_chain),
@@ -176,9 +181,5 @@ fn show_diff(diff: &TaskDiff) -> Result<()> {
         (true, true) if !diff.commits_only => output::remark("The task has changed nothing."),
         _ => {}
     }
-    match diff.diff.exact_bytes().filter(|_| !output::is_terminal()) {
-        Some(bytes) => output::bytes(&bytes),
-        None if diff.diff.text().is_empty() => Ok(()),
-        None => output::result(diff.diff.text()),
-    }
+    output::diff(&diff.diff)
 }

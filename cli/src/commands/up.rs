@@ -94,9 +94,9 @@ impl Args {
                 Some(Proof::Failed { stage, .. }) if stage != "test" => return matches,
                 Some(Proof::Failed { .. } | Proof::Earlier) | None => matches,
             };
-            match wanted.front_bot() {
+            match wanted.first_command() {
                 _ if self.dry_run && !steps.is_empty() => output::line("Nothing was changed."),
-                Some(bot) if is_new => matches.line(format!("Give it work: crewline ask @{bot} 'What to do'")),
+                Some(command) if is_new => matches.line(format!("Give it work: crewline {command} 'What to do'")),
                 _ => matches,
             }
         })?;

@@ -85,6 +85,7 @@ impl<'de> Visitor<'de> for BotTable {
 fn next_value<'de, A: MapAccess<'de>>(table: &mut A, kind: Kind) -> Result<Value, A::Error> {
     Ok(match kind {
         Kind::Switch => json!(table.next_value::<bool>()?),
+        Kind::Number => json!(table.next_value::<u32>()?),
         Kind::Text | Kind::Prose => json!(table.next_value::<String>()?),
         Kind::List | Kind::Program => json!(table.next_value::<Vec<String>>()?),
         Kind::TextTable => json!(table.next_value::<BTreeMap<String, String>>()?),
@@ -114,6 +115,7 @@ impl JsonSchema for BotTable {
         for setting in SETTINGS {
             let mut schema = match setting.kind {
                 Kind::Switch => generator.subschema_for::<bool>(),
+                Kind::Number => generator.subschema_for::<u32>(),
                 Kind::Text | Kind::Prose => generator.subschema_for::<String>(),
                 Kind::List | Kind::Program => generator.subschema_for::<Vec<String>>(),
                 Kind::TextTable => generator.subschema_for::<BTreeMap<String, String>>(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crewline_shared::protocol::{SandboxSettings, WorkspaceSettings};
+use crewline_shared::protocol::{ChangeSettings, SandboxSettings, WorkspaceSettings};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,7 @@ pub struct CrewFile {
     pub workspace: WorkspaceSettings,
     #[serde(default)]
     pub sandbox: SandboxSettings,
+    pub changes: Option<ChangeSettings>,
     /// The bots, by name.
     #[serde(default)]
     pub bots: BTreeMap<String, BotTable>,
@@ -92,6 +93,9 @@ fn without_null(schema: &mut Schema) {
     }
     if let Some(Value::Array(types)) = schema.get_mut("type") {
         types.retain(|kind| kind != "null");
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("anyOf") {
+        choices.retain(|choice| choice["type"] != "null");
     }
     schemars::transform::transform_subschemas(&mut without_null, schema);
 }

@@ -4,6 +4,7 @@ mod bot_table;
 mod format;
 mod git;
 mod plan;
+mod protect;
 pub mod proving;
 mod settings;
 mod source;

@@ -8,8 +8,8 @@ use crewline_broker::rules_api::handle;
 use crewline_shared::bot::Definition;
 use crewline_shared::client::Client;
 use crewline_shared::protocol::{
-    Answerable, BotChange, BotRef, BotSettings, BotView, CrewChange, CrewSetup, CrewView, Engine, Failure,
-    OwnerRequest, Routine, request,
+    Answerable, BacklogChange, BotChange, BotRef, BotSettings, BotView, CrewChange, CrewSetup, CrewView, Engine,
+    Failure, OwnerRequest, Routine, request,
 };
 use crewline_shared::text::count;
 use futures_util::future::LocalBoxFuture;
@@ -198,6 +198,7 @@ impl Plan {
                 Some(format!("can edit {value}, outside this repository"))
             }
             SANDBOX if is_crew => Some("runs set-up and all that its bots may run as you, with no sandbox".into()),
+            "changes.merge" if value == "auto" => Some("merges changes that you have not read".into()),
             _ if let Some(opened) = key.strip_prefix("sandbox.") => Some(format!("opens its sandbox ({opened})")),
             _ => setting.declaration()?.warning.map(String::from),
         };
@@ -230,6 +231,7 @@ fn crew_step(wanted: &Wanted, old: Option<&(CrewView, CrewSetup)>) -> Option<Ste
         specs: Some(*specs),
         workspace: Some(setup.workspace.clone()),
         sandbox: Some(setup.sandbox.clone()),
+        changes: Some(setup.changes.clone().map_or(BacklogChange::Remove, BacklogChange::Set)),
         file: Some(file.clone()),
         ..CrewChange::default()
     };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crewline_shared::bot::{self, Definition, Kind, SETTINGS};
-use crewline_shared::protocol::{CrewSetup, Engine, Routine};
+use crewline_shared::protocol::{Backlog, ChangeSettings, CrewSetup, Engine, Routine};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -48,6 +48,36 @@ impl Settings {
             .with("sandbox.sockets", sandbox.sockets.paths().iter().map(|path| path.display()))
             .with("sandbox.ports", &sandbox.ports)
             .with("sandbox.pass_env", &sandbox.pass_env)
+            .with_backlog(setup.changes.as_ref())
+    }
+
+    fn with_backlog(self, backlog: Option<&Backlog>) -> Self {
+        let Some(Backlog { repository, settings }) = backlog else { return self };
+        let usual = ChangeSettings::default();
+        let ChangeSettings {
+            target,
+            check,
+            check_seconds,
+            checks_at_once,
+            builder,
+            reviewer,
+            merge,
+            rounds,
+            protect,
+            caches,
+            max_waiting,
+        } = settings;
+        self.with("changes.target", [format!("{target}, in {}", repository.display())])
+            .with("changes.check", check)
+            .with("changes.check_seconds", Some(check_seconds).filter(|&&seconds| seconds != usual.check_seconds))
+            .with("changes.checks_at_once", checks_at_once)
+            .with("changes.builder", [format!("@{builder}")])
+            .with("changes.reviewer", reviewer.iter().map(|bot| format!("@{bot}")))
+            .with("changes.merge", [merge])
+            .with("changes.rounds", [rounds])
+            .with("changes.protect", [protect.join(", ")])
+            .with("changes.caches", (*caches != usual.caches).then(|| format!("[{}]", caches.join(", "))))
+            .with("changes.max_waiting", max_waiting)
     }
 
     /// With neither `worktree_of` nor `dir`, the bot has a folder of its own.

@@ -7,7 +7,7 @@ use crewline_broker::rules_api::{self, check_name, handle};
 use serde::Serialize;
 
 use super::git::Repository;
-use super::{FILE_NAME, toolchains};
+use super::{FILE_NAME, protect, toolchains};
 
 #[derive(Serialize)]
 pub struct Starter {
@@ -17,6 +17,8 @@ pub struct Starter {
     pub setup: Option<String>,
     /// The package that the bots start in, from the repository's top.
     pub dir: Option<PathBuf>,
+    /// The branch that changes land on.
+    pub target: String,
     /// The allow rules of the repository's Claude Code settings, which the file has as comments.
     pub offered_rules: Vec<String>,
     /// What the owner has to do before the crew can work.
@@ -60,7 +62,14 @@ impl Starter {
             line("env.PATH", (!path.is_empty()).then(|| path + "$PATH")),
         ];
         let offered_rules = rules_api::allow_rules_of(top);
-        let text = text(&crew, repository.branch().as_deref(), &tests, &workspace.concat(), &offered_rules);
+        let usual = ["main", "master"].into_iter().find(|name| repository.has_branch(name));
+        let target = repository.branch().unwrap_or(usual.unwrap_or("main").into());
+        let (commands, folder) = (
+            format!("{} {}", tests.join(" "), setup.as_deref().unwrap_or_default()),
+            dir.as_ref().map(|dir| format!("{}/", dir.display())),
+        );
+        let protect = protect::patterns(&repository, &commands, &folder.unwrap_or_default());
+        let text = text(&crew, (&target, &protect), &tests, &workspace.concat(), &offered_rules);
         let to_do = [
             (
                 !offered_rules.is_empty(),
@@ -68,17 +77,23 @@ impl Starter {
             ),
             (
                 tests.is_empty(),
-                "No test command was found. Give yours as `test` under [workspace], and name it in the bots' instructions.",
+                "No test command was found. Give yours as `test` under [workspace]: no change merges without a check.",
             ),
             (!repository.has_commit(), "Make a first commit: the bots' worktrees start from one."),
             (!repository.knows_committer(), "Set git's user.name and user.email, or the bots cannot commit."),
         ];
         let to_do = to_do.into_iter().filter_map(|(applies, advice)| applies.then_some(advice)).collect();
-        Ok(Self { file: repository.top.join(FILE_NAME), crew, tests, setup, dir, offered_rules, to_do, text })
+        Ok(Self { file: repository.top.join(FILE_NAME), crew, tests, setup, dir, offered_rules, to_do, target, text })
     }
 }
 
-fn text(name: &str, branch: Option<&str>, tests: &[String], workspace: &str, offered: &[String]) -> String {
+fn text(
+    name: &str,
+    (target, protect): (&str, &[String]),
+    tests: &[String],
+    workspace: &str,
+    offered: &[String],
+) -> String {
     let mut comments: String = offered.iter().map(|rule| format!("  # \"{}\",\n", escaped(rule))).collect();
     if !offered.is_empty() {
         comments.insert_str(
@@ -92,15 +107,21 @@ fn text(name: &str, branch: Option<&str>, tests: &[String], workspace: &str, off
     };
     // Go's `./...` is only the usual argument.
     let rule = |test: &str| format!("\"Bash({}:*)\",", test.trim_end_matches(" ./..."));
-    let catch_up =
-        |branch| format!("Start a task with `git merge {}`, to have the owner's latest work.\n", escaped(branch));
+    let quoted =
+        |patterns: &[String]| patterns.iter().map(|pattern| format!(" \"{}\",", escaped(pattern))).collect::<String>();
     format!(
         include_str!("starter.toml"),
         name = escaped(name),
         offered = comments,
         test_rules = each(rule, " ", "# Your test command goes here, as in \"Bash(make test:*)\","),
         tests = each(|test| format!("`{test}`"), " and ", "the tests"),
-        catch_up = branch.map(catch_up).unwrap_or_default(),
+        target = escaped(target),
+        check = if tests.is_empty() {
+            "# check = \"make test\"".into()
+        } else {
+            format!("check = \"{}\"", escaped(&tests.join(" && ")))
+        },
+        protect = protect.chunks(6).map(|line| format!("\n {}", quoted(line))).collect::<String>(),
         workspace = workspace,
     )
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use crewline_broker::rules_api::{self as rules, handle};
 use crewline_shared::bot::{Definition, check_rule};
 use crewline_shared::home::Home;
-use crewline_shared::protocol::{BotChange, CrewChange, CrewSetup, Engine, Routine, Sockets};
+use crewline_shared::protocol::{Backlog, BotChange, ChangeSettings, CrewChange, CrewSetup, Engine, Routine, Sockets};
 use jiff::tz::TimeZone;
 
 use super::bot_table::BotTable;
@@ -23,7 +23,7 @@ pub struct Wanted {
     pub(super) limits: Limits,
     pub(super) specs: bool,
     pub(super) setup: CrewSetup,
-    /// The one of which its bots have worktrees.
+    /// The one that its bots or its changes work in.
     pub repository: Option<Repository>,
     pub(super) bots: Vec<WantedBot>,
     pub(super) routines: Vec<Routine>,
@@ -55,8 +55,10 @@ impl Wanted {
         let handles: Vec<&str> = bots.iter().map(|bot| bot.handle.as_str()).collect();
         let routines = file.routines.iter().map(|(key, routine)| checker.routine(key, routine, &handles));
         let routines = routines.collect::<Result<_>>()?;
-        let (setup, repository) =
-            (checker.setup()?, bots.iter().find_map(|bot| Some(Repository { top: bot.worktree_of.clone()? })));
+        let (setup, repository) = (checker.setup(&bots)?, bots.iter().find_map(|bot| bot.worktree_of.clone()));
+        let repository = repository
+            .or(setup.changes.as_ref().map(|backlog| backlog.repository.clone()))
+            .map(|top| Repository { top });
         let branches = repository.as_ref().map(Repository::crew_branches).unwrap_or_default();
         for bot in bots.iter().filter(|bot| bot.worktree_of.is_some()) {
             let branch = format!("crew/{}/{}", handle(&name), bot.handle);
@@ -80,11 +82,22 @@ impl Wanted {
         self.setup.workspace.setup.is_some() || self.setup.workspace.test.is_some()
     }
 
-    /// The bot to try first.
-    pub fn front_bot(&self) -> Option<&str> {
+    /// The command to try first.
+    pub fn first_command(&self) -> Option<String> {
         let mut handles = self.bots.iter().map(|bot| bot.handle.as_str());
-        handles.clone().find(|&handle| handle == "lead").or(handles.next())
+        let bot = handles.clone().find(|&handle| handle == "lead").or(handles.next())?;
+        Some(if self.setup.changes.is_some() { "change add".into() } else { format!("ask @{bot}") })
     }
+}
+
+/// Returns its handle.
+fn known_bot(name: &str, handles: &[&str]) -> Result<String, String> {
+    let bot = handle(name);
+    if handles.contains(&bot.as_str()) {
+        return Ok(bot);
+    }
+    let guess = nearest(&bot, handles).map(|name| format!(" Did you mean @{name}?")).unwrap_or_default();
+    Err(format!("This file has no bot @{bot}.{guess}"))
 }
 
 struct Checker<'a> {
@@ -114,7 +127,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn setup(&self) -> Result<CrewSetup> {
+    fn setup(&self, bots: &[WantedBot]) -> Result<CrewSetup> {
         let (mut workspace, mut sandbox) = (self.file.workspace.clone(), self.file.sandbox.clone());
         for command in [&mut workspace.setup, &mut workspace.test] {
             *command = command.as_deref().map(str::trim).filter(|command| !command.is_empty()).map(String::from);
@@ -137,7 +150,37 @@ impl Checker<'_> {
                 .source
                 .mistake(&["workspace", "dir"], format!("The repository has no folder {}.", dir.display())));
         }
-        Ok(CrewSetup { workspace, sandbox })
+        let changes = self.file.changes.clone().map(|settings| self.backlog(settings, bots)).transpose()?;
+        Ok(CrewSetup { workspace, sandbox, changes })
+    }
+
+    fn backlog(&self, mut settings: ChangeSettings, bots: &[WantedBot]) -> Result<Backlog> {
+        let mistake = |key: &str, why: String| self.source.mistake(&["changes", key], why);
+        let repository = Repository { top: self.repository().map_err(|why| self.source.mistake(&["changes"], why))? };
+        settings.check =
+            settings.check.as_deref().map(str::trim).filter(|command| !command.is_empty()).map(String::from);
+        settings.target = settings.target.trim().trim_start_matches("refs/heads/").into();
+        settings.reviewer.take_if(|name| name.trim().is_empty());
+        settings.check().map_err(|wrong| mistake(wrong.key, wrong.problem))?;
+        rules::check_patterns(&settings.protect).map_err(|why| mistake("protect", why))?;
+        if !repository.has_branch(&settings.target) {
+            return Err(mistake(
+                "target",
+                format!("The repository has no branch {}. Give yours as `target`.", settings.target),
+            ));
+        }
+        let handles: Vec<&str> = bots.iter().map(|bot| bot.handle.as_str()).collect();
+        let roles = [("builder", Some(&mut settings.builder)), ("reviewer", settings.reviewer.as_mut())];
+        for (key, name) in roles.into_iter().filter_map(|(key, name)| Some((key, name?))) {
+            *name = known_bot(name, &handles).map_err(|why| mistake(key, why))?;
+            if bots.iter().any(|bot| bot.handle == *name && !bot.engine.is_supervised()) {
+                return Err(mistake(
+                    key,
+                    format!("@{name} runs in your own client, so the broker cannot start it for a change."),
+                ));
+            }
+        }
+        Ok(Backlog { repository: repository.top, settings })
     }
 
     fn distinct<'k>(&self, table: &str, mut keys: impl Iterator<Item = &'k String>) -> Result<()> {
@@ -208,11 +251,7 @@ impl Checker<'_> {
         let mistake = |key: &str, why: String| self.source.mistake(&["routines", name, key], why);
         let format::Routine { bot, cron, zone, task, deadline } = routine;
         let name = rules::check_name(name).map_err(|why| self.source.mistake(&["routines", name], why))?;
-        let bot = handle(bot);
-        if !bots.contains(&bot.as_str()) {
-            let guess = nearest(&bot, bots).map(|name| format!(" Did you mean @{name}?")).unwrap_or_default();
-            return Err(mistake("bot", format!("This file has no bot @{bot}.{guess}")));
-        }
+        let bot = known_bot(bot, bots).map_err(|why| mistake("bot", why))?;
         let zone = zone.clone().unwrap_or_else(|| TimeZone::system().iana_name().unwrap_or("UTC").into());
         rules::check_schedule(cron, None).map_err(|why| mistake("cron", why))?;
         rules::check_schedule(cron, Some(&zone)).map_err(|why| mistake("zone", why))?;

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::text::quoted;
 
 const ROLE_CHARS: usize = 500;
+const MOST_WORKERS: u32 = 256;
 
 /// A `Mistake` whose key is not yet known.
 pub struct Problem {
@@ -33,6 +34,13 @@ pub fn check_role(role: &str) -> Result<String, String> {
     }
     let words = role.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     Ok(words.collect::<Vec<_>>().join(" "))
+}
+
+pub fn workers(number: u32) -> Result<u32, String> {
+    if !(1..=MOST_WORKERS).contains(&number) {
+        return Err(format!("A bot has 1 to {MOST_WORKERS} workers. To hold its work, use `crewline bot stop`."));
+    }
+    Ok(number)
 }
 
 /// Words that start with an empty one name no program.

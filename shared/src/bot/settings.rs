@@ -53,6 +53,14 @@ settings! {
             engines: Engine::is_supervised,
             label: "Sandbox",
         }
+        /// How many changes it works on at once.
+        workers: u32 {
+            default: 4,
+            check: checks::workers,
+            engines: Engine::is_supervised,
+            label: "Workers",
+            value_name: "N",
+        }
         /// The model, as for `claude --model`.
         model: Option<String> {
             default: None,

@@ -8,6 +8,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Switch,
+    Number,
     Text,
     /// Text that may run over many lines.
     Prose,
@@ -74,6 +75,7 @@ macro_rules! stored_as_given {
 }
 
 stored_as_given!(bool, Switch);
+stored_as_given!(u32, Number);
 stored_as_given!(String, Text);
 stored_as_given!(Vec<String>, List);
 stored_as_given!(BTreeMap<String, String>, TextTable, fn without_secrets(self) -> Self { names_only(self) });

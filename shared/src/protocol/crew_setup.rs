@@ -1,4 +1,4 @@
-//! The `[workspace]` and `[sandbox]` of a crew. The comments on fields are the descriptions in `crew.schema.json`.
+//! What a crew has from its `[workspace]`, `[sandbox]` and `[changes]`. The comments on fields are the descriptions in `crew.schema.json`.
 
 use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
@@ -14,6 +14,14 @@ use crate::text::quoted;
 pub struct CrewSetup {
     pub workspace: WorkspaceSettings,
     pub sandbox: SandboxSettings,
+    pub changes: Option<super::Backlog>,
+}
+
+impl CrewSetup {
+    /// The command that a change must pass.
+    pub fn check(&self) -> Option<&str> {
+        self.changes.as_ref()?.settings.check.as_deref().or(self.workspace.test.as_deref())
+    }
 }
 
 /// What makes a fresh worktree ready to work in.
@@ -75,7 +83,7 @@ impl Sockets {
     }
 }
 
-fn mistake(key: &'static str, problem: String) -> Result<(), Mistake> {
+pub(super) fn mistake(key: &'static str, problem: String) -> Result<(), Mistake> {
     Err(Mistake { key, entry: None, problem })
 }
 

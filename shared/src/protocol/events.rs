@@ -22,6 +22,8 @@ words!(EventKind {
     TaskChanged,
     /// The owner has answered, or the question was withdrawn.
     ApprovalAnswered,
+    /// A change was added, has another state, or has a comment or a check.
+    BacklogChanged,
     Spent,
     SpecsChanged,
     RoutineChanged,

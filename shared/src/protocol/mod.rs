@@ -2,6 +2,8 @@
 
 mod answerable;
 mod arguments;
+mod change_settings;
+mod changes;
 mod crew_setup;
 mod engines;
 mod events;
@@ -13,6 +15,8 @@ mod views;
 
 pub use answerable::Answerable;
 pub use arguments::*;
+pub use change_settings::*;
+pub use changes::*;
 pub use crew_setup::*;
 pub use engines::*;
 pub use events::*;

@@ -43,6 +43,11 @@ words!(RefusalKind {
     NotUndelivered,
     ReceiverRemoved,
 
+    ChangesOff,
+    NoSuchChange,
+    /// The change has been revised since the owner saw it.
+    StaleChange,
+
     SpecsOff,
     NoSuchSpec,
     NoSuchProposal,

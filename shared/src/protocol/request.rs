@@ -10,7 +10,7 @@ use super::{
     Finding, Launch, LogLine, LogQuery, NewToken, Page, ProposalDiff, ProposalView, Pruned, Routine, RoutineView, Sent,
     SpecHits, SpecText, SpecsMoved, SpendReport, TaskView, TerminalEvent, ThreadView, ToolReply, Verdict, WatchLine,
 };
-use crate::ids::{CallId, MessageId, ProposalId, TaskId, ThreadId};
+use crate::ids::{CallId, ChangeId, MessageId, ProposalId, TaskId, ThreadId};
 use crate::mcp::ToolCall;
 use crate::time::Time;
 
@@ -28,8 +28,7 @@ requests! {
     PassedOn(Vec<CallId>) -> ();
     /// The text of a terminal bot's next batch of mail, once there is one. The call's id names the batch.
     NextMail -> String;
-    /// Whether the bot's crew has specs, and so five more tools.
-    HasSpecs -> bool;
+    Toolset -> crate::mcp::Toolset;
     Terminal(TerminalEvent) -> ();
     /// What a conversation in a terminal has cost so far. The reply is the text of its status line.
     TerminalCost { conversation: uuid::Uuid, cost_usd: f64 } -> String;
@@ -123,6 +122,23 @@ requests! {
     Revoke { bot: BotRef, rule: String } -> BotView;
     Spend { crew: Option<String>, days: u32 } -> SpendReport;
     TaskDiff(TaskId) -> super::TaskDiff;
+
+    /// All of them, or none.
+    AddChanges { crew: Option<String>, changes: Vec<super::NewChange>, terms: super::ChangeTerms } -> super::ChangesAdded;
+    /// Oldest first.
+    Changes { crew: Option<String>, all: bool, after: Option<MessageId> } -> Page<super::ChangeView>;
+    /// The one id that starts with this text.
+    FindChange(String) -> ChangeId;
+    Change(ChangeId) -> super::ChangeView;
+    /// This and the next also record that the owner has now seen this revision.
+    ShowChange(ChangeId) -> super::ChangeDetail;
+    DiffChange { change: ChangeId, since_review: bool } -> super::ChangeDiff;
+    /// Some of the lines numbered above `after`. None once there are no more.
+    ChangeLog { change: ChangeId, after: u64 } -> Vec<super::ChangeLogLine>;
+    /// For a merged change, the reply is its follow-up.
+    CommentOnChange { change: ChangeId, comment: super::NewComment } -> super::ChangeView;
+    /// On all of them, or on none.
+    ActOnChanges { changes: Vec<ChangeId>, action: super::ChangeAction } -> Vec<super::ChangeView>;
 
     /// Without `replace`, a routine of this name is refused.
     AddRoutine { routine: Routine, crew: Option<String>, replace: bool } -> RoutineView;

@@ -47,8 +47,16 @@ pub struct CrewChange {
     pub specs: Option<bool>,
     pub workspace: Option<super::WorkspaceSettings>,
     pub sandbox: Option<super::SandboxSettings>,
+    pub changes: Option<BacklogChange>,
     /// The `crew.toml` that it comes from.
     pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BacklogChange {
+    Set(super::Backlog),
+    Remove,
 }
 
 /// A task that the owner gives a bot on a schedule.

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::{BotSettings, Engine, Routine};
-use crate::ids::{MessageId, Secret, TaskId};
+use crate::ids::{ChangeId, MessageId, Secret, TaskId};
 use crate::time::Time;
 
 /// An enum that is spelled the same in JSON, in the store and on the command line.
@@ -24,13 +24,13 @@ macro_rules! words {
 }
 pub(super) use words;
 
-words!(MessageKind { Note, Task, Result, Notice, Approval, Proposal });
+words!(MessageKind { Note, Task, Result, Notice, Approval, Proposal, Change });
 words!(DeliveryState { Waiting, Handed, Received, Dead });
 words!(ApprovalAnswer { Approved, Always, Denied, Withdrawn });
 words!(TaskStatus { Open, Done, Failed, Expired, Cancelled });
 words!(
-    /// How an assignee says that a task ended.
-    Verdict { Done, Failed }
+    /// How an assignee says that a task ended. A change's review is done with one of the last two.
+    Verdict { Done, Failed, Approve, Revise }
 );
 words!(BotState {
     Working,
@@ -113,6 +113,8 @@ pub struct CrewView {
     pub spent_today_usd: f64,
     pub paused: bool,
     pub specs: bool,
+    /// The branch that its changes land on, if it takes any.
+    pub target: Option<String>,
     pub file: Option<PathBuf>,
     pub bots: Vec<String>,
 }
@@ -183,6 +185,8 @@ pub struct TaskView {
     /// The first task of the chain.
     pub origin: TaskId,
     pub parent: Option<TaskId>,
+    /// The change that it serves.
+    pub change: Option<ChangeId>,
     pub created: Time,
     pub deadline: Time,
     /// Why its work cannot go on, and since when. Its deadline moves along meanwhile.
@@ -389,6 +393,7 @@ impl Finding {
 pub struct Pruned {
     pub messages: u64,
     pub tasks: u64,
+    pub changes: u64,
     /// What `bot watch` shows.
     pub steps: u64,
     /// How much smaller the database became; 0 in a dry run.

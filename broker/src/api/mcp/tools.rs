@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http::request::Parts;
 use crewline_shared::ids::CallId;
-use crewline_shared::mcp::{Tool, ToolCall, ToolHost};
+use crewline_shared::mcp::{Tool, ToolCall, ToolHost, Toolset};
 use crewline_shared::protocol::{Failure, RefusalKind, ToolReply};
 use rmcp::RoleServer;
 use rmcp::model::RequestId;
@@ -70,8 +70,8 @@ pub struct HttpTools {
 }
 
 impl ToolHost for HttpTools {
-    async fn listing(&self, context: &RequestContext<RoleServer>) -> bool {
-        self.api.has_specs(CallContext::of(context).bot.token).await == Ok(true)
+    async fn listing(&self, context: &RequestContext<RoleServer>) -> Toolset {
+        self.api.toolset(CallContext::of(context).bot.token).await.unwrap_or_default()
     }
 
     async fn call(&self, call: ToolCall, context: RequestContext<RoleServer>) -> Result<String, Failure> {

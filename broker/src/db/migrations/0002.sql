@@ -14,13 +14,17 @@ CREATE TABLE runs (
     -- Where its worktree stood when it last settled a task, as workspaces/work.rs writes it.
     last_commit TEXT,
     -- The set-up command that has run in its folder, and a digest of the lock files then.
-    setup_done TEXT
+    setup_done TEXT,
+    -- For a run that is not standing: the id of its change as it is shown, and build or review.
+    change TEXT,
+    duty TEXT
 ) STRICT;
+CREATE INDEX runs_by_change ON runs (change) WHERE change NOT NULL;
 CREATE UNIQUE INDEX runs_standing ON runs (member) WHERE standing;
 CREATE INDEX runs_unfinished ON runs (member) WHERE stage != 'ended';
 INSERT INTO runs
 SELECT id, id, 1, iif(removed, 'ended', 'live'), conversation, terminal, coalesce(dir, ''), settings ->> 'worktree',
-       last_commit, setup_done
+       last_commit, setup_done, NULL, NULL
 FROM members LEFT JOIN bots ON member = id;
 
 CREATE TABLE tokens (run INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE) STRICT;
@@ -92,7 +96,7 @@ DROP TABLE bots;
 -- Apart from crews, whose rows every call reads.
 CREATE TABLE crew_setups (
     crew INTEGER PRIMARY KEY,
-    -- Its [workspace] and [sandbox].
+    -- Its [workspace], [sandbox] and [changes].
     setup TEXT NOT NULL DEFAULT '{}',
     -- Where the sandbox does not work, the owner lets its set-up run without.
     unconfined INTEGER NOT NULL DEFAULT 0
@@ -120,6 +124,12 @@ ALTER TABLE crews ADD COLUMN chain_budget_usd REAL NOT NULL DEFAULT 0;
 -- Its bot worked on other tasks meanwhile.
 ALTER TABLE tasks ADD COLUMN mixed INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX tasks_with_unrecorded_work ON tasks (assignee) WHERE base_commit NOT NULL AND end_files IS NULL;
+
+-- The change that it serves. The change's own tasks also have a duty, and its reviews a verdict.
+ALTER TABLE tasks ADD COLUMN change INTEGER;
+ALTER TABLE tasks ADD COLUMN duty TEXT;
+ALTER TABLE tasks ADD COLUMN verdict TEXT;
+CREATE INDEX tasks_by_change ON tasks (change) WHERE change NOT NULL;
 
 -- These two give a run's open tasks in order.
 CREATE INDEX tasks_held ON tasks (assignee) WHERE status = 'open';
@@ -157,6 +167,48 @@ ALTER TABLE spec_threads RENAME TO review_threads;
 ALTER TABLE review_threads RENAME COLUMN proposal TO subject;
 ALTER TABLE review_threads RENAME COLUMN tip TO revision;
 ALTER TABLE spec_comments RENAME TO review_comments;
+-- Where the subject has several files. The quote outlasts the revision.
+ALTER TABLE review_threads ADD COLUMN path TEXT;
+ALTER TABLE review_threads ADD COLUMN quote TEXT;
+
+CREATE TABLE changes (
+    -- Comparable with the id of a message that was sent then. A change is newer than those that it comes after.
+    number INTEGER PRIMARY KEY,
+    id INTEGER NOT NULL UNIQUE,
+    crew INTEGER NOT NULL,
+    requester INTEGER NOT NULL,
+    -- open; ending, once it is merged or dropped and until its runs and workspaces are given back; ended.
+    status TEXT NOT NULL,
+    settled INTEGER,
+    -- All else, as changes/record.rs writes it.
+    record TEXT NOT NULL
+) STRICT;
+CREATE INDEX changes_unfinished ON changes (crew) WHERE status != 'ended';
+CREATE INDEX changes_by_requester ON changes (requester) WHERE status = 'open';
+
+-- Long texts are apart from changes, whose rows are read at every step: request, message, result, fault, log.
+CREATE TABLE change_texts (change INTEGER NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL, UNIQUE (change, name)) STRICT;
+
+-- What happened to a change, numbered like events. `check` and `review` lines have details.
+CREATE TABLE change_stories (
+    number INTEGER PRIMARY KEY,
+    change INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    text TEXT NOT NULL,
+    details TEXT
+) STRICT;
+CREATE INDEX change_stories_by_change ON change_stories (change);
+
+-- The outcome of a crew's check on a commit, under settings with this digest.
+CREATE TABLE checks (
+    crew INTEGER NOT NULL,
+    commit_id TEXT NOT NULL,
+    settings INTEGER NOT NULL,
+    passed INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    UNIQUE (crew, commit_id)
+) STRICT;
 
 -- What happened, and why. A row's number is its time in microseconds, so none is used again after a prune or a restore.
 CREATE TABLE events (

@@ -4,10 +4,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-
 use super::frontmatter;
 use super::project::Project;
+use crate::text::patterns::Patterns;
 
 const CLAUDE_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const AGENTS_FILES: [&str; 2] = ["AGENTS.md", ".claude/AGENTS.md"];
@@ -49,7 +48,7 @@ impl Instructions {
     pub fn for_files(&mut self, agent: &str, files: &[PathBuf]) -> String {
         let mut text = String::new();
         for file in files {
-            let Some(file) = self.project.inside(&self.project.dir.join(file)) else { continue };
+            let Some(file) = self.project.locate(file) else { continue };
             let folders = self.project.folders_down_to(file.parent().unwrap_or(&file));
             text += &self.new_text(agent, &folders, Some(&file));
         }
@@ -89,13 +88,7 @@ fn applies(rule: &str, folder: &Path, touched: Option<&Path>) -> bool {
     let (entries, _) = frontmatter::split(rule);
     let Some((_, paths)) = entries.iter().find(|(key, _)| *key == "paths") else { return true };
     let Some(file) = touched.and_then(|file| file.strip_prefix(folder).ok()) else { return false };
-    frontmatter::list(paths).iter().any(|pattern| {
-        // As in .gitignore, a pattern with no slash matches at any depth, and a folder stands for all in it.
-        let pattern =
-            if pattern.trim_end_matches('/').contains('/') { pattern.clone() } else { format!("**/{pattern}") };
-        let glob = GlobBuilder::new(pattern.trim_matches('/')).literal_separator(true).build();
-        glob.map(|glob| glob.compile_matcher()).is_ok_and(|glob| file.ancestors().any(|path| glob.is_match(path)))
-    })
+    frontmatter::list(paths).into_iter().any(|pattern| Patterns::new(&[pattern]).is_ok_and(|set| set.match_path(file)))
 }
 
 /// The `@path` words outside code.

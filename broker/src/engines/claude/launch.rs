@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crewline_settings::{FolderSettings, Surroundings, mcp_config, owners_programs, rules, settings};
 use crewline_shared::account::{is_provider, part_of};
 use crewline_shared::home::Home;
-use crewline_shared::protocol::Launch;
+use crewline_shared::protocol::{Duty, Launch};
 use crewline_shared::vars;
 use uuid::Uuid;
 
@@ -158,7 +158,12 @@ pub fn program_outside(start: &Start) -> Result<PathBuf> {
 
 fn project_of(home: &Home, start: &Start) -> Result<Project> {
     let site = &start.profile.site;
-    Ok(Project::at(site.start_folder(home)?, &site.workspace))
+    let project = Project::at(site.start_folder(home)?, &site.workspace);
+    Ok(if site.duty == Some(Duty::Review) {
+        project.read_from(site.target_copy(home).canonicalize()?)
+    } else {
+        project
+    })
 }
 
 struct Place<'a> {
@@ -173,9 +178,9 @@ struct Place<'a> {
 }
 
 fn common(home: &Home, start: &Start, program: PathBuf, place: Place) -> Result<Launch> {
-    let Profile { handle, crew, bot, site } = &start.profile;
+    let Profile { handle, crew, bot, site, about_changes } = &start.profile;
     let Place { project, terminal, unloaded, readable: skills, policy, inherited } = place;
-    let (crewline, readable) = (process::this_program(), [&site.mates[..], &skills].concat());
+    let (crewline, readable) = (process::this_program(), [site.readable(home), skills].concat());
     std::fs::create_dir_all(&start.private)?;
     let write = |name: &str, text: String| -> Result<String> {
         write_private(&start.private.join(name), text.as_bytes())?;
@@ -213,7 +218,8 @@ fn common(home: &Home, start: &Start, program: PathBuf, place: Place) -> Result<
     }
     let (shim, shim_arguments) = crewline_shared::shim_command(&crewline);
     let servers = mcp_config(&shim, shim_arguments, &bot.settings.mcp_servers);
-    let prompt = rules(handle, crew, policy.map(|_| sandbox::RULES), &bot.role, bot.settings.instructions.as_deref());
+    let more = [policy.map_or("", |_| sandbox::RULES), about_changes];
+    let prompt = rules(handle, crew, &more, &bot.role, bot.settings.instructions.as_deref());
     // With `=`, a flag that takes a list cannot swallow the arguments that the owner adds.
     let mut arguments = vec![
         format!("--mcp-config={}", write("mcp.json", format!("{servers:#}"))?),

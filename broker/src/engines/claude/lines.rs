@@ -187,6 +187,11 @@ pub fn proceed(request_id: &str, context: &str) -> Value {
     response(request_id, if context.is_empty() { json!({}) } else { more })
 }
 
+/// The other answer to a hook: the turn ends there, as if the model had nothing more to say.
+pub fn end_turn(request_id: &str) -> Value {
+    response(request_id, json!({"continue": false}))
+}
+
 /// The response's id ends with `tag`. Without the flags, Claude Code first scans the owner's transcripts and asks
 /// its service for the plan's limits.
 pub fn usage_request(tag: &str) -> Value {

@@ -26,6 +26,8 @@ pub struct Project {
     top: PathBuf,
     /// The owner's checkout, if the folder is a worktree.
     checkout: Option<PathBuf>,
+    /// The top of the bot's own files. It differs from `top` where the project is read from a copy.
+    workspace: PathBuf,
 }
 
 impl Project {
@@ -35,9 +37,22 @@ impl Project {
         let top = dir.ancestors().find(|folder| folder.join(".git").exists()).filter(|top| !home.starts_with(top));
         Self {
             top: top.unwrap_or(&dir).into(),
+            workspace: top.unwrap_or(&dir).into(),
             checkout: workspace.worktree.as_ref().map(|tree| tree.repo.clone()),
             dir,
         }
+    }
+
+    /// For a reviewer, which must not take its instructions from the change that it reviews.
+    pub fn read_from(self, copy: PathBuf) -> Self {
+        let below_top = self.dir.strip_prefix(&self.top).unwrap_or(&self.dir);
+        Self { dir: copy.join(below_top).components().collect(), top: copy, ..self }
+    }
+
+    /// The path in the project of a file that the bot has touched, unless that lies outside.
+    pub fn locate(&self, file: &Path) -> Option<PathBuf> {
+        let real = self.workspace.join(self.dir.strip_prefix(&self.top).ok()?).join(file).canonicalize().ok()?;
+        Some(self.top.join(real.strip_prefix(&self.workspace).ok()?))
     }
 
     /// From the top down to the bot's.

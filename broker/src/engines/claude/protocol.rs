@@ -183,6 +183,11 @@ impl Protocol {
                     false => self.output.push(Output::ProceedAfter { id, touched }),
                 }
             }
+            Command::EndTurn(id) => {
+                if self.held_requests.remove(&id).is_some() {
+                    self.write(lines::end_turn(&id));
+                }
+            }
             Command::Remark(text) => self.remarks += &format!("{text}\n"),
             Command::Interrupt => {
                 if self.turn.is_some() || !self.batches.is_empty() || self.has_background {

@@ -2,11 +2,10 @@
 # Prints a tree of the files as they are, then each nested repository that holds what the tree does not.
 # The index is the broker's own, so no assume-unchanged flag hides a file. With arguments, ignored files count
 # too, apart from those that the arguments exclude. Stdin names the paths at which a sandbox may put an empty file.
-storage=$TMPDIR/objects/lfs
-if [ $# -gt 0 ]; then storage=lfs; fi
+# Large files go to $LFS_STORAGE.
 git() {
   command git -c core.sparseCheckout=false -c core.splitIndex=false -c core.ignoreStat=false -c core.safecrlf=false \
-    -c lfs.storage="$storage" -c core.excludesFile="$TMPDIR/stand-ins" "$@"
+    -c lfs.storage="$LFS_STORAGE" -c core.excludesFile="$TMPDIR/stand-ins" "$@"
 }
 add() {
   git ls-files -z "$@" >"$TMPDIR/changed"

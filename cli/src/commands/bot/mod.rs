@@ -39,8 +39,8 @@ pub enum Command {
     /// Show a bot's state and settings
     #[command(after_help = "Example:\n  crewline bot show @builder")]
     Show(Target),
-    /// Follow a headless bot's work, read-only
-    #[command(after_help = "Example:\n  crewline bot watch @builder")]
+    /// Follow a headless bot's work, read-only; a change's id names the run that is at work on it
+    #[command(after_help = "Examples:\n  crewline bot watch @lead\n  crewline bot watch chg_7k2m9xq4")]
     Watch(Target),
     /// Change a bot's settings; a repeated flag replaces the whole list, and an empty value clears it
     #[command(after_help = "Examples:

@@ -57,6 +57,9 @@ fn flag(setting: &Setting) -> Arg {
             switches(flag.value_name("BOOL").help(format!("{help} (on in a new bot)")))
         }
         Kind::Switch => switches(flag.value_name("BOOL")),
+        Kind::Number => {
+            flag.value_parser(value_parser!(u32)).help(format!("{help} ({} in a new bot)", setting.default_value()))
+        }
         Kind::Text => flag,
         Kind::Prose => flag.allow_hyphen_values(true),
         Kind::List | Kind::TextTable | Kind::JsonTable => {
@@ -95,6 +98,7 @@ impl Settings {
         let entries = || words().filter(|entry| !entry.trim().is_empty());
         Ok(match setting.kind {
             Kind::Switch => self.0.get_flag(setting.key).into(),
+            Kind::Number => self.0.get_one::<u32>(setting.key).copied().into(),
             Kind::Text | Kind::Prose => words().next().into(),
             Kind::List => entries().collect(),
             Kind::TextTable | Kind::JsonTable => {

@@ -8,7 +8,7 @@ use crate::output::{self, Screen};
 use crate::{following, render};
 
 pub async fn follow(context: &Context, handle: String) -> Result<()> {
-    let bot = context.find_bot(handle.clone()).await?;
+    let bot = context.find_bot(handle).await?;
     let place = if bot.terminal { " Its work is not shown while it is open in a terminal." } else { "" };
     output::remark(&format!(
         "@{} is {}.{place} Ctrl-C stops watching, and leaves the bot alone.",
@@ -16,7 +16,7 @@ pub async fn follow(context: &Context, handle: String) -> Result<()> {
     ));
     let (context, mut after) = (&context.starting_no_broker(), 0);
     following::repeat(context, async || {
-        let request = request::Watch { bot: context.bot(handle.clone()), after };
+        let request = request::Watch { bot: context.bot(bot.handle.clone()), after };
         for line in context.client.owner(request).await? {
             after = line.number;
             context.options.show(&line, |WatchLine { time, kind, text, .. }| {

@@ -1,5 +1,5 @@
+mod backlog;
 mod claude;
-mod programs;
 mod stage;
 
 use anyhow::Result;
@@ -10,13 +10,13 @@ use crate::exit::Ending;
 use crate::output;
 use stage::Stage;
 
-/// Watch a crew at work, in a throw-away home
+/// Watch a crew work off a backlog, in a throw-away home
 ///
-/// It needs no account: the bots are small programs, and the broker and the MCP calls are real.
+/// It needs no account: the bots are small scripts, and the repository, the checks and the merge queue are real.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  crewline demo\n  crewline demo --claude")]
 pub struct Args {
-    /// Use two Claude Code bots, on your own account
+    /// Watch two Claude Code bots hand off a task instead, on your own account
     #[arg(long)]
     claude: bool,
 }
@@ -29,7 +29,7 @@ impl Args {
         let mut stage = Stage::new(options.json)?;
         let play = async {
             stage.open().await?;
-            if self.claude { claude::play(&stage).await } else { programs::play(&stage).await }?;
+            if self.claude { claude::play(&stage).await } else { backlog::play(&stage).await }?;
             if options.json { output::json(&stage.context.tasks(true).await?) } else { Ok(()) }
         };
         let interrupted = || Err(Ending::Interrupted("The demo was interrupted.".into()).into());

@@ -1,5 +1,6 @@
 //! A broker of the demo's own, in a home that is deleted afterwards.
 
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -59,6 +60,19 @@ impl Stage {
         Ok(self.home.close()?)
     }
 
+    /// A new folder beside the broker's own.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.home.path().canonicalize()?.join(name);
+        Ok(std::fs::create_dir(&folder).map(|()| folder)?)
+    }
+
+    pub async fn shell(&self, folder: &Path, script: &str) -> Result<String> {
+        let output =
+            without_git_settings(Command::new("sh")).args(["-ec", script]).current_dir(folder).output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(String::from_utf8_lossy_owned(output.stdout))
+    }
+
     pub fn say(&self, screen: Screen) -> Result<()> {
         if self.context.options.json { Ok(()) } else { screen.line("").print() }
     }
@@ -97,8 +111,17 @@ impl Stage {
 /// This program, cut off from the user's own home, socket and token. It gets a process group of its own,
 /// so that Ctrl-C reaches only the demo, which then stops it in good order.
 fn crewline(home: &Home) -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = without_git_settings(Command::new(std::env::current_exe()?));
     command.env(vars::HOME, home.root()).env_remove(vars::TOKEN).env_remove(vars::SOCKET);
     command.stdout(Stdio::piped()).process_group(0).kill_on_drop(true);
     Ok(command)
+}
+
+/// So that the demo asks for no signature, and cannot be led into a repository of the user's.
+fn without_git_settings(mut command: Command) -> Command {
+    for (name, _) in vars::all().filter(|(name, _)| name.starts_with("GIT_")) {
+        command.env_remove(name);
+    }
+    command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+    command
 }

@@ -1,11 +1,13 @@
 //! What the owner can do to an item, and how each thing is asked of the broker.
 
-use crewline_shared::ids::{MessageId, ProposalId, TaskId};
+use crewline_shared::ids::{ChangeId, MessageId, ProposalId, TaskId};
 use crewline_shared::protocol::{
-    Answer, BotRef, Failure, LogLine, MessageKind, ProposalDiff, ProposalView, Verdict, request,
+    Answer, BotRef, ChangeAction, Failure, LogLine, MessageKind, NewComment, ProposalView, Verdict, request,
 };
 
+use super::detail::Review;
 use super::rows::Item;
+use crate::commands::change::show::headline;
 use crate::context::Context;
 use crate::pending::{self, Pending};
 
@@ -32,12 +34,18 @@ pub enum Deed {
     /// With the commit whose diff is on screen, once there is one.
     Merge(ProposalId, Option<String>),
     Reject(ProposalId),
+    ShowChange(ChangeId),
+    /// As for `Merge`.
+    ApproveChange(ChangeId, Option<String>),
+    CommentOnChange(ChangeId),
+    RetryChange(ChangeId),
+    DropChange(ChangeId),
     StartBroker,
 }
 
 pub enum Outcome {
     Said(String),
-    Diff(Box<ProposalDiff>),
+    Review(Box<Review>),
 }
 
 /// A deed names its target from the first key on, whatever the screen shows by the last.
@@ -47,8 +55,19 @@ pub struct Action {
     pub text: String,
 }
 
-/// Each deed that suits the item, with its key and its word.
-pub fn offered(item: Item, shown: Option<&ProposalDiff>) -> Vec<(char, &'static str, Deed)> {
+/// For an item whose whole text the broker has to be asked for.
+pub fn fetching(item: Item) -> Option<Deed> {
+    item.proposal().map(Deed::ShowDiff).or(item.change().map(Deed::ShowChange))
+}
+
+/// Each deed that suits the item, with its key and its word. `commit` is the one whose diff is on screen.
+pub fn offered(item: Item, commit: Option<String>) -> Vec<(char, &'static str, Deed)> {
+    let on_change = |id, waits: bool| {
+        let decisions =
+            [('a', "approve", Deed::ApproveChange(id, commit.clone())), ('R', "retry", Deed::RetryChange(id))];
+        let always = [('r', "comment", Deed::CommentOnChange(id)), ('d', "drop", Deed::DropChange(id))];
+        decisions.into_iter().filter(|_| waits).chain(always).collect()
+    };
     let on_task = |task, to: &str| {
         let reply =
             if to == "owner" { ('r', "answer", Deed::Complete(task)) } else { ('r', "reply", Deed::AddTo(task)) };
@@ -72,9 +91,9 @@ pub fn offered(item: Item, shown: Option<&ProposalDiff>) -> Vec<(char, &'static 
             }
             (_, MessageKind::Task, Some(task)) => on_task(task, &line.to),
             (_, MessageKind::Proposal, _) => pending::proposal(line).map_or_else(Vec::new, |id| {
-                let commit = shown.map(|shown| shown.proposal.commit.clone());
                 vec![('a', "approve", Deed::Merge(id, commit)), ('d', "reject", Deed::Reject(id))]
             }),
+            (_, MessageKind::Change, _) => pending::change(line).map_or_else(Vec::new, |id| on_change(id, true)),
             _ => reply(line).into_iter().chain([('x', "mark as read", Deed::MarkRead(id))]).collect(),
         },
         Item::Bot(bot) => {
@@ -84,6 +103,7 @@ pub fn offered(item: Item, shown: Option<&ProposalDiff>) -> Vec<(char, &'static 
                 ('r', "send a note", Deed::Note { crew, bot }),
             ]
         }
+        Item::Change(change) => on_change(change.id, change.waits_for_owner),
         Item::Task(task) => on_task(task.id, &task.to),
         Item::Mail(line) => reply(line).into_iter().collect(),
     }
@@ -92,7 +112,7 @@ pub fn offered(item: Item, shown: Option<&ProposalDiff>) -> Vec<(char, &'static 
 impl Deed {
     /// It may be done only once all of its item has been on screen.
     pub fn needs_reading(&self) -> bool {
-        matches!(self, Self::Approve(_) | Self::ApproveAlways(_) | Self::Merge(..))
+        matches!(self, Self::Approve(_) | Self::ApproveAlways(_) | Self::Merge(..) | Self::ApproveChange(..))
     }
 
     pub fn needs_text(&self) -> bool {
@@ -107,6 +127,8 @@ impl Deed {
             Self::Complete(task) => format!("Answer {task}: "),
             Self::AddTo(task) => format!("Add to {task}: "),
             Self::Cancel(task) => format!("Cancel {task} and the tasks beneath it? [y/N] "),
+            Self::CommentOnChange(change) => format!("Comment on {change}: "),
+            Self::DropChange(change) => format!("Drop {change}? [y/N] "),
             Self::Note { bot, .. } => format!("Note to @{bot}: "),
             Self::Ask { bot, .. } => format!("Task for @{bot}: "),
             _ => return None,
@@ -124,11 +146,31 @@ impl Action {
             let to = BotRef { handle, crew: Some(crew) };
             client.member(request::Send { to, body, terms }).await.map(|sent| sent.summary)
         };
+        let act = async |change, action| {
+            let changes = client.owner(request::ActOnChanges { changes: vec![change], action }).await;
+            changes.map(|changes| changes.iter().map(headline).collect())
+        };
         let reason = Some(body.clone()).filter(|text| !text.trim().is_empty());
         let settled = |proposal: ProposalView| format!("{} is {}.", proposal.id, proposal.status);
         let said = match self.deed.clone() {
             Deed::ShowDiff(proposal) => {
-                return Ok(Outcome::Diff(Box::new(client.owner(request::SpecDiff { crew: None, proposal }).await?)));
+                let diff = client.owner(request::SpecDiff { crew: None, proposal }).await?;
+                return Ok(Outcome::Review(Review::Proposal(diff).into()));
+            }
+            Deed::ShowChange(change) => {
+                let detail = client.owner(request::ShowChange(change)).await?;
+                let diff = match detail.change.commit {
+                    Some(_) => Some(client.owner(request::DiffChange { change, since_review: false }).await?),
+                    None => None,
+                };
+                return Ok(Outcome::Review(Review::Change(detail.into(), diff).into()));
+            }
+            Deed::ApproveChange(change, commit) => act(change, ChangeAction::Approve { commit }).await,
+            Deed::RetryChange(change) => act(change, ChangeAction::Retry).await,
+            Deed::DropChange(change) => act(change, ChangeAction::Drop).await,
+            Deed::CommentOnChange(change) => {
+                let comment = NewComment { text: body, file: None, lines: None, more_follow: false };
+                client.owner(request::CommentOnChange { change, comment }).await.map(|change| headline(&change))
             }
             Deed::Merge(proposal, commit) => {
                 client.owner(request::SpecApprove { crew: None, proposal, commit }).await.map(settled)

@@ -69,10 +69,10 @@ impl App {
     pub fn conclude(&mut self, action: Action, outcome: Result<Outcome, Failure>) {
         match outcome {
             Ok(Outcome::Said(done)) => self.remark = Some(Ok(done)),
-            Ok(Outcome::Diff(diff)) if self.item().and_then(Item::proposal) == Some(diff.proposal.id) => {
-                self.detail = self.detail.take().map(|_| Detail { proposal: Some(diff), ..Detail::default() });
+            Ok(Outcome::Review(review)) if self.item().and_then(actions::fetching).as_ref() == Some(&action.deed) => {
+                self.detail = self.detail.take().map(|_| Detail { review: Some(review), ..Detail::default() });
             }
-            Ok(Outcome::Diff(_)) => {}
+            Ok(Outcome::Review(_)) => {}
             Err(failure) => {
                 self.remark = Some(Err(failure.to_string()));
                 self.prompt = self.prompt.take().or(Some(action).filter(|action| !action.text.is_empty()));
@@ -83,7 +83,7 @@ impl App {
     pub fn handle(&mut self, event: Event) -> Step {
         match (event, &mut self.prompt) {
             (Event::Key(key), _) if key.kind != KeyEventKind::Release => return self.press(key),
-            (Event::Paste(_), Some(Action { deed: Deed::Cancel(_), .. })) => {}
+            (Event::Paste(_), Some(Action { deed: Deed::Cancel(_) | Deed::DropChange(_), .. })) => {}
             (Event::Paste(text), Some(prompt)) => prompt.text += &text.replace("\r\n", "\n").replace('\r', "\n"),
             // Lines break elsewhere now, so the same place could lie past some that were never shown.
             (Event::Resize(..), _) => {
@@ -131,8 +131,8 @@ impl App {
 
     fn type_into(&mut self, mut prompt: Action, key: KeyCode) -> Step {
         match (&prompt.deed, key) {
-            (Deed::Cancel(_), KeyCode::Char('y' | 'Y')) => return self.go(prompt),
-            (Deed::Cancel(_), _) | (_, KeyCode::Esc) => return Step::Stay,
+            (Deed::Cancel(_) | Deed::DropChange(_), KeyCode::Char('y' | 'Y')) => return self.go(prompt),
+            (Deed::Cancel(_) | Deed::DropChange(_), _) | (_, KeyCode::Esc) => return Step::Stay,
             (deed, KeyCode::Enter) if !deed.needs_text() || !prompt.text.trim().is_empty() => {
                 return self.go(prompt);
             }
@@ -149,7 +149,7 @@ impl App {
         match self.problem {
             Some(_) => vec![('s', "start the broker", Deed::StartBroker)],
             None => {
-                let shown = self.detail.as_ref().and_then(|detail| detail.proposal.as_deref());
+                let shown = self.detail.as_ref().and_then(|detail| detail.review.as_ref()?.commit());
                 self.item().map(|item| actions::offered(item, shown)).unwrap_or_default()
             }
         }
@@ -171,8 +171,9 @@ impl App {
 
     fn open(&mut self) -> Step {
         self.detail = self.item().map(|_| Detail::default());
-        let proposal = self.item().and_then(Item::proposal);
-        proposal.map_or(Step::Stay, |id| Step::Do(Action { deed: Deed::ShowDiff(id), text: String::new() }))
+        self.item()
+            .and_then(actions::fetching)
+            .map_or(Step::Stay, |deed| Step::Do(Action { deed, text: String::new() }))
     }
 
     fn go(&mut self, action: Action) -> Step {

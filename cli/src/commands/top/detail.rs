@@ -1,6 +1,6 @@
 //! One item in full, a page at a time.
 
-use crewline_shared::protocol::ProposalDiff;
+use crewline_shared::protocol::{ChangeDetail, ChangeDiff, ProposalDiff};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
@@ -15,17 +15,42 @@ pub struct Detail {
     pub page: usize,
     /// The last line has been on screen. No key skips a page, so every other has too.
     pub read: bool,
-    /// For a proposal, once the broker has sent it.
-    pub proposal: Option<Box<ProposalDiff>>,
+    /// For a proposal or a change, once the broker has sent it.
+    pub review: Option<Box<Review>>,
 }
 
-/// The same text that `inbox`, `bot show` and `spec diff` print.
-pub fn lines(item: Item, proposal: Option<&ProposalDiff>, width: usize) -> Vec<String> {
+pub enum Review {
+    Proposal(ProposalDiff),
+    /// One that has no commit yet has no diff.
+    Change(Box<ChangeDetail>, Option<ChangeDiff>),
+}
+
+impl Review {
+    /// The commit whose diff it shows.
+    pub fn commit(&self) -> Option<String> {
+        match self {
+            Self::Proposal(diff) => Some(diff.proposal.commit.clone()),
+            Self::Change(_, diff) => diff.as_ref().map(|diff| diff.commit.clone()),
+        }
+    }
+
+    fn draw(&self) -> Screen {
+        match self {
+            Self::Proposal(diff) => commands::spec::show_diff(diff),
+            Self::Change(detail, diff) => diff
+                .iter()
+                .fold(commands::change::show::detail(detail), |screen, diff| screen.line("").body(diff.diff.text())),
+        }
+    }
+}
+
+/// The same text that `inbox`, `bot show`, `spec diff` and `change show` print.
+pub fn lines(item: Item, review: Option<&Review>, width: usize) -> Vec<String> {
     const MARGIN: &str = "  │ ";
     let screen = match item {
-        Item::Waiting(line) | Item::Mail(line) => {
-            proposal.map_or_else(|| render::message(Screen::default(), line), commands::spec::show_diff)
-        }
+        _ if let Some(review) = review => review.draw(),
+        Item::Waiting(line) | Item::Mail(line) => render::message(Screen::default(), line),
+        Item::Change(change) => Screen::default().line(commands::change::show::headline(change)),
         Item::Bot(bot) => commands::bot::show::draw(bot),
         Item::Task(task) => Screen::default().line(render::headline(task)).body(&task.body),
     };

@@ -4,7 +4,9 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crewline_shared::protocol::{BotView, CrewView, Failure, LogLine, LogQuery, LogStart, TaskView, request};
+use crewline_shared::protocol::{
+    BotView, ChangeView, CrewView, Failure, LogLine, LogQuery, LogStart, TaskView, request,
+};
 use crewline_shared::time::Time;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -23,6 +25,7 @@ pub const NO_BROKER: &str = "No broker runs";
 pub struct Snapshot {
     pub crews: Vec<CrewView>,
     pub bots: Vec<BotView>,
+    pub changes: Vec<ChangeView>,
     pub tasks: Vec<TaskView>,
     pub inbox: Vec<LogLine>,
     /// Oldest first.
@@ -35,9 +38,15 @@ pub type News = Result<Rc<Snapshot>, String>;
 impl Snapshot {
     pub async fn take(context: &Context) -> Result<Self, Failure> {
         let bots = context.client.owner(request::Bots { crew: context.crew() });
-        let (crews, bots, tasks, inbox, mail) =
-            tokio::try_join!(context.crews(), bots, context.tasks(false), context.inbox(), newest_mail(context))?;
-        Ok(Self { crews, bots, tasks, inbox, mail })
+        let (crews, bots, changes, tasks, inbox, mail) = tokio::try_join!(
+            context.crews(),
+            bots,
+            context.changes(false),
+            context.tasks(false),
+            context.inbox(),
+            newest_mail(context)
+        )?;
+        Ok(Self { crews, bots, changes, tasks, inbox, mail })
     }
 }
 

@@ -1,7 +1,9 @@
 //! A snapshot as sections of one-line rows.
 
-use crewline_shared::ids::{MessageId, ProposalId, TaskId};
-use crewline_shared::protocol::{BotState, BotView, DeliveryState, LogLine, MessageKind, TaskView};
+use crewline_shared::ids::{ChangeId, MessageId, ProposalId, TaskId};
+use crewline_shared::protocol::{
+    BotState, BotView, ChangeState, ChangeView, DeliveryState, LogLine, MessageKind, TaskView,
+};
 use crewline_shared::text::count;
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
@@ -11,7 +13,7 @@ use ratatui::text::{Line, Span};
 
 use super::feed::Snapshot;
 use crate::pending::{self, Pending};
-use crate::{render, text};
+use crate::{commands, render, text};
 
 /// More of a text than any row has room for.
 const ROW_BYTES: usize = 1000;
@@ -21,6 +23,7 @@ const ROW_BYTES: usize = 1000;
 pub enum Key {
     Waiting(MessageId, String),
     Bot(String, String),
+    Change(ChangeId),
     Task(TaskId),
     Mail(MessageId, String),
 }
@@ -29,6 +32,7 @@ pub enum Key {
 pub enum Item<'a> {
     Waiting(&'a LogLine),
     Bot(&'a BotView),
+    Change(&'a ChangeView),
     Task(&'a TaskView),
     Mail(&'a LogLine),
 }
@@ -51,10 +55,20 @@ impl Item<'_> {
         if let Self::Waiting(line) = self { pending::proposal(line) } else { None }
     }
 
+    /// The change that it is, or says is waiting.
+    pub fn change(self) -> Option<ChangeId> {
+        match self {
+            Self::Waiting(line) => pending::change(line),
+            Self::Change(change) => Some(change.id),
+            _ => None,
+        }
+    }
+
     pub fn key(self) -> Key {
         match self {
             Self::Waiting(line) => Key::Waiting(line.id, line.to.clone()),
             Self::Bot(bot) => Key::Bot(bot.crew.clone(), bot.handle.clone()),
+            Self::Change(change) => Key::Change(change.id),
             Self::Task(task) => Key::Task(task.id),
             Self::Mail(line) => Key::Mail(line.id, line.to.clone()),
         }
@@ -62,13 +76,13 @@ impl Item<'_> {
 }
 
 impl Snapshot {
-    pub fn sections(&self) -> [Section<'_>; 4] {
+    pub fn sections(&self) -> Vec<Section<'_>> {
         let row = |item| Row { item, branch: String::new() };
         let mut waiting: Vec<_> = self.inbox.iter().collect();
         // What holds up a bot comes first.
         waiting.sort_by_key(|line| (Pending::of(line) != Some(Pending::Approval), line.kind != MessageKind::Task));
         let tasks = render::tree(&self.tasks).into_iter().map(|(branch, task)| Row { item: Item::Task(task), branch });
-        [
+        let mut sections = vec![
             Section {
                 title: "Waiting for you",
                 when_empty: "Nothing.",
@@ -76,7 +90,7 @@ impl Snapshot {
             },
             Section {
                 title: "Bots",
-                when_empty: crate::commands::bot::NO_BOTS,
+                when_empty: commands::bot::NO_BOTS,
                 rows: self.bots.iter().map(Item::Bot).map(row).collect(),
             },
             Section { title: "Open tasks", when_empty: "None.", rows: tasks.collect() },
@@ -85,11 +99,24 @@ impl Snapshot {
                 when_empty: "None yet.",
                 rows: self.mail.iter().rev().map(Item::Mail).map(row).collect(),
             },
-        ]
+        ];
+        if self.crews.iter().any(|crew| crew.target.is_some()) {
+            let rows = self.changes.iter().map(Item::Change).map(row).collect();
+            sections.insert(
+                1,
+                Section { title: "Changes", when_empty: "None. To add one: crewline change add TEXT", rows },
+            );
+        }
+        sections
     }
 
     pub fn find(&self, key: &Key) -> Option<Item<'_>> {
-        let lists = self.inbox.iter().map(Item::Waiting).chain(self.bots.iter().map(Item::Bot));
+        let lists = self
+            .inbox
+            .iter()
+            .map(Item::Waiting)
+            .chain(self.bots.iter().map(Item::Bot))
+            .chain(self.changes.iter().map(Item::Change));
         let mut all = lists.chain(self.tasks.iter().map(Item::Task)).chain(self.mail.iter().map(Item::Mail));
         all.find(|item| item.key() == *key)
     }
@@ -108,6 +135,21 @@ impl Row<'_> {
                 (&line.crew, vec![what, format!("@{}", line.from).cyan(), start(&line.body)])
             }
             Item::Bot(bot) => (&bot.crew, bot_cells(bot, now)),
+            Item::Change(change) => {
+                let state = commands::change::show::state(change);
+                let state = match change.state {
+                    ChangeState::Stuck => state.red(),
+                    _ if change.waits_for_owner => state.yellow(),
+                    ChangeState::Waiting => state.into(),
+                    _ => state.green(),
+                };
+                let about =
+                    change.reason.iter().fold(change.title.clone(), |title, reason| format!("{title} · {reason}"));
+                (
+                    &change.crew,
+                    vec![change.id.to_string().cyan(), state, text::dollars(change.cost_usd).dim(), start(&about)],
+                )
+            }
             Item::Task(task) => {
                 let due = time::due(task.deadline, now);
                 let due = match task.held_up {
@@ -145,7 +187,7 @@ impl Row<'_> {
         match self.item {
             Item::Task(task) => task.held_up.is_none().then_some(task.deadline),
             Item::Bot(bot) => bot.presence.until,
-            Item::Waiting(_) | Item::Mail(_) => None,
+            Item::Waiting(_) | Item::Change(_) | Item::Mail(_) => None,
         }
     }
 }

@@ -68,6 +68,7 @@ fn crew_with(inbox: Vec<Value>) -> Snapshot {
         message(2, ["lead", "builder", "note", "Hi"])
     ]);
     Snapshot {
+        changes: Vec::new(),
         crews: from_value(json!([crew])).unwrap(),
         bots: from_value(bots).unwrap(),
         tasks: from_value(tasks).unwrap(),
@@ -133,7 +134,7 @@ fn act(deed: Deed, text: &str) -> Step {
 
 #[test]
 fn an_empty_home() {
-    Top::of(Snapshot { crews: vec![], bots: vec![], tasks: vec![], inbox: vec![], mail: vec![] })
+    Top::of(Snapshot { changes: Vec::new(), crews: vec![], bots: vec![], tasks: vec![], inbox: vec![], mail: vec![] })
         .assert_snapshot("empty");
 }
 

@@ -114,24 +114,25 @@ fn draw_lists(frame: &mut Frame, app: &App, area: Rect, now: Time) -> Vec<Time> 
 }
 
 /// Rows go round the sections one at a time. Mail, which is endless, gets only a few until the others have all theirs.
-fn share_out(sections: &[Section; 4], height: usize) -> [usize; 4] {
-    let (mut rooms, mut spare) = ([1; 4], height.saturating_sub(2 * sections.len()));
-    let mut wanted = sections.each_ref().map(|section| section.rows.len());
-    wanted[3] = wanted[3].min(3);
+fn share_out(sections: &[Section], height: usize) -> Vec<usize> {
+    let (mail, mut rooms) = (sections.len() - 1, vec![1; sections.len()]);
+    let mut spare = height.saturating_sub(2 * sections.len());
+    let mut wanted: Vec<usize> = sections.iter().map(|section| section.rows.len()).collect();
+    wanted[mail] = wanted[mail].min(3);
     while let Some(next) =
-        (0..4).filter(|&index| spare > 0 && rooms[index] < wanted[index]).min_by_key(|&index| rooms[index])
+        (0..=mail).filter(|&index| spare > 0 && rooms[index] < wanted[index]).min_by_key(|&index| rooms[index])
     {
         rooms[next] += 1;
         spare -= 1;
     }
-    rooms[3] += spare;
+    rooms[mail] += spare;
     rooms
 }
 
 fn draw_detail(frame: &mut Frame, app: &mut App, area: Rect) -> Vec<Time> {
-    let proposal = app.detail.as_ref().and_then(|detail| detail.proposal.as_deref());
-    let whole = proposal.is_some() || app.item().and_then(rows::Item::proposal).is_none();
-    let lines = app.item().map(|item| detail::lines(item, proposal, area.width.into())).unwrap_or_default();
+    let review = app.detail.as_ref().and_then(|detail| detail.review.as_deref());
+    let whole = review.is_some() || app.item().and_then(super::actions::fetching).is_none();
+    let lines = app.item().map(|item| detail::lines(item, review, area.width.into())).unwrap_or_default();
     let deadline =
         app.item().and_then(|item| if let rows::Item::Task(task) = item { Some(task.deadline) } else { None });
     let Some(detail) = &mut app.detail else { return Vec::new() };

@@ -1,0 +1,51 @@
+//! The pool: what a workspace keeps from one change to the next, and what a check can reach.
+
+use crate::shop::*;
+use crate::support::*;
+
+#[test]
+fn a_workspace_stays_warm_and_shows_nothing_else_of_the_last_change() {
+    let shop = Shop::without_crew(Fixture::new());
+    shop.git("echo my.local > .worktreeinclude; echo secret > my.local; git add .; git commit -qm Include; git tag v1");
+    shop.up(&[], r#"setup = 'mkdir -p node_modules; basename "$PWD" >> "$NOTES/setups"'"#, "workers = 1");
+    let litter = "touch node_modules/warm junk.local a; git branch litter; git tag litter; echo x >> my.local; echo x >> check.sh; git stash -q; \
+                  git update-index --assume-unchanged list.txt; echo hidden >> list.txt; git config alias.litter status";
+    let first = shop.add(&format!("Litter\nDO: {litter}"), &[]);
+    shop.reaches(&first, "needs_owner");
+    assert_says(&shop.ok(&["change", "diff", &first]), &["+hidden"]);
+    let look = r#"{ ls -A . node_modules; git status -s; git for-each-ref; git config -l; cat *.local list.txt; git describe --tags; } > "$NOTES/seen"; touch b"#;
+    shop.reaches(&shop.add(&format!("Look\nDO: {look}"), &[]), "needs_owner");
+    assert_says(&shop.notes("seen"), &["warm", "secret\n1\n", "20\nv1"]);
+    assert_omits(&shop.notes("seen"), &["junk", "litter", "stash", "hidden", "\na\n", &first]);
+    assert_eq!(shop.notes("setups"), "builder_1\n_check_1\n");
+}
+
+#[test]
+fn a_set_up_that_makes_other_files_runs_for_each_change_and_one_that_fails_is_told() {
+    let shop = Shop::without_crew(Fixture::new());
+    shop.up(&[], r#"setup = 'test ! -e "$NOTES/outage" && touch made.local'"#, "workers = 1");
+    for name in ["a", "b"] {
+        shop.reaches(&shop.add(&format!("Use\nDO: cp made.local {name}"), &[]), "needs_owner");
+    }
+    shop.release("outage");
+    assert_eq!(shop.is_told(&shop.add_file("c"), "set-up command exited")["state"], "stuck");
+}
+
+#[test]
+fn an_ordinary_users_check_is_confined_and_sees_only_what_is_committed() {
+    let fx = Fixture::new().env("DEPLOY_SECRET", "dummy-secret").as_ordinary_user();
+    let shop = Shop::without_crew(fx);
+    let (home, outside) = (shop.owner_home(), shop.file("planted"));
+    let check = format!(
+        "test ! -e my.local && test ! -e {}/.gitconfig && test -z \"$DEPLOY_SECRET\" && test -e a; was=$?; touch {}; exit $was",
+        home.display(),
+        outside.display()
+    );
+    shop.apply(&format!(
+        "name = 'shop'\n[changes]\ncheck = '{check}'\n{AUTO}\n[bots.builder]\nprogram = ['bash']\nsandbox = true"
+    ));
+    write_file(&shop.path("mock.png"), "an image");
+    let id = shop.add("touch my.local; tail -n 1 | xargs -I FILE cp FILE a; exit", &["--attach", "mock.png"]);
+    shop.until(&id, "it has ended", |change| change["waits_for_owner"] == true || change["state"] == "merged");
+    assert_eq!((shop.git("cat a"), outside.exists()), ("an image".into(), false));
+}
