@@ -63,7 +63,7 @@ fn the_owner_asks_a_claude_code_bot_and_gets_its_result() {
 #[test]
 fn the_demo_needs_no_account_and_leaves_nothing_behind() {
     let fx = Fixture::new();
-    assert_says(&fx.ok(&["demo"]), &["= 42", "1060"]);
+    assert_says(&fx.ok(&["demo"]), &["its check fails", "it conflicts", "cake 4", "coffee 5", "tea 3"]);
     assert!(!fx.home().exists(), "the demo has a home of its own");
     assert_eq!(files_under(&fx.path("tmp")), []);
     assert_eq!(files_under(&fx.owner_home()), []);

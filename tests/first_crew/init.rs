@@ -38,7 +38,27 @@ fn names_and_commands_with_quotes_stay_text() {
     let lead = fx.bot("lead");
     assert_eq!(lead["crew"], r#"The "A\" team"#);
     assert_eq!(lead["settings"]["allow"][0], r#"Bash(./t -k "a\b":*)"#);
-    assert_says(&text_of(&lead["settings"]["instructions"]), &[r#"git merge say-"""{name}"#]);
+    assert_eq!(fx.json(&["crew", "list"])[0]["target"], r#"say-"""{name}"#);
+}
+
+#[test]
+fn it_protects_what_decides_a_check_or_instructs_a_bot() {
+    let fx = Fixture::new();
+    let shop = Project::new(&fx, "shop");
+    for file in ["ci/[all].sh", "tools/hooks/pre-commit", ".gitlab-ci.yml"] {
+        shop.write(file, "");
+    }
+    shop.sh("git add . && git config core.hooksPath tools/hooks && crewline init --test 'sh ./ci/[all].sh'");
+    let protected = [
+        r#""Makefile""#,
+        r#""/ci/\\[all\\].sh""#,
+        r#""/tools/hooks""#,
+        ".gitlab-ci.yml",
+        r#""crew.toml""#,
+        "CLAUDE.md",
+    ];
+    assert_says(&shop.read("crew.toml"), &protected);
+    assert_omits(&shop.read("crew.toml"), &["Cargo.toml"]);
 }
 
 #[test]

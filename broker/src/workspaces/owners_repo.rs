@@ -117,8 +117,13 @@ impl OwnersRepo {
     /// A commit with the same files. It is the same each time, so that few are left for git to collect.
     async fn stand_in(&self, commit: &str, parent: Option<&str>) -> Result<String> {
         let committing = self.neutral().env("GIT_AUTHOR_DATE", "@1 +0000").env("GIT_COMMITTER_DATE", "@1 +0000");
-        let committing = committing.args(["-c", "user.name=crewline", "-c", "user.email=crewline@localhost", "commit-tree"]);
-        committing.args(["-m", "stand-in", &format!("{commit}^{{tree}}")]).args(parent.iter().flat_map(|parent| ["-p", parent])).text().await
+        let committing =
+            committing.args(["-c", "user.name=crewline", "-c", "user.email=crewline@localhost", "commit-tree"]);
+        committing
+            .args(["-m", "stand-in", &format!("{commit}^{{tree}}")])
+            .args(parent.iter().flat_map(|parent| ["-p", parent]))
+            .text()
+            .await
     }
 
     /// With the owner's identity.
