@@ -3,6 +3,7 @@
 //! `just bench [--quick] [GROUP…]`. To add a group, give it a file and a line in `GROUPS`.
 
 mod bench;
+mod changes;
 mod command_line;
 mod common;
 mod floor;
@@ -34,6 +35,8 @@ const GROUPS: &[Group] = &[
     ("cli", command_line::run),
     ("specs", specs::run),
     ("worktrees", worktrees::run),
+    ("backlog", changes::backlog),
+    ("changes", changes::broker_alone),
     ("memory", memory::run),
     ("width", width::run),
     ("waits", waits::run),

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod claude;
+mod histories;
 mod kills;
 mod life;
 mod owner;

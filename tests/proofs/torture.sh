@@ -5,11 +5,13 @@ cd "$(dirname "$0")/../.."
 
 kills() {
   KILLS=${KILLS:-1000} cargo test --workspace --test proofs kills:: -- --nocapture
+  CHANGE_KILLS=${CHANGE_KILLS:-60} cargo test --workspace --test changes kills::
 }
 
 histories() {
   PROPTEST_CASES=${PROPTEST_CASES:-2000} cargo test --workspace --lib proofs::
   SPEC_HISTORIES=${SPEC_HISTORIES:-100} cargo test --workspace --test specs never_unapproved
+  CHANGE_HISTORIES=${CHANGE_HISTORIES:-100} cargo test --workspace --test changes histories::
 }
 
 limits() {

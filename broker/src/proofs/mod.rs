@@ -2,6 +2,7 @@
 //! `PROPTEST_CASES` sets how many cases a random test tries, and `PROPTEST_RNG_SEED` repeats a run.
 
 mod broker;
+mod changes;
 mod histories;
 mod layout;
 mod model;
