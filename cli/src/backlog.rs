@@ -52,13 +52,14 @@ fn is_rule(line: &str) -> bool {
     marks.len() >= 3 && "-*_=".contains(marks[0]) && marks.iter().all(|&mark| mark == marks[0])
 }
 
-fn items(text: &str) -> Vec<Item> {
+fn items(text: &str) -> Result<Vec<Item>> {
     let (mut items, mut headings) = (Vec::<Item>::new(), Vec::<(usize, String)>::new());
     // The indent of the item that is being read.
     let (mut open, mut section, mut in_fence, mut after_blank) = (None::<usize>, 0, false, false);
     for line in text.split('\n').map(str::trim_end) {
         let (indent, plain) = (indent_of(line), line.trim_start());
-        let is_fence = plain.starts_with("```") || plain.starts_with("~~~");
+        let is_fence =
+            plain.starts_with("~~~") || (plain.starts_with("```") && !plain.trim_start_matches('`').contains('`'));
         let is_code = in_fence || is_fence;
         in_fence ^= is_fence;
         let is_inside = open.is_some_and(|outer| indent > outer + 1);
@@ -87,7 +88,8 @@ fn items(text: &str) -> Vec<Item> {
         }
         after_blank = plain.is_empty();
     }
-    items
+    ensure!(!in_fence, "A block of code is never closed; nothing was added.");
+    Ok(items)
 }
 
 /// Takes `(after 2, chg_…)` off the end of a line. Other words in brackets stay.
@@ -105,7 +107,7 @@ fn take_after(line: &mut String) -> Vec<String> {
 }
 
 pub fn parse(text: &str) -> Result<Backlog> {
-    let mut items = items(&text.replace("\r\n", "\n").replace('\r', "\n"));
+    let mut items = items(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
     items.retain(|item| item.lines.iter().any(|line| !line.trim().is_empty()));
     ensure!(!items.is_empty(), "It has no list. Start each change with - or a number; nothing was added.");
     let most = crewline_shared::limits::OPEN_CHANGES;
@@ -146,7 +148,9 @@ fn numbered(items: &[Item], from: usize, number: usize) -> Result<usize> {
         written.iter().copied().filter(|&place| items[place].section == items[from].section).collect();
     match (&near[..], &written[..]) {
         (&[place], _) | ([], &[place]) => Ok(place),
-        _ if (1..=items.len()).contains(&number) => Ok(number - 1),
+        _ if items[from].number.is_none_or(|_| written.len() > 1) && (1..=items.len()).contains(&number) => {
+            Ok(number - 1)
+        }
         _ => bail!("Item {} comes after {number}, and there is no such item; nothing was added.", from + 1),
     }
 }
@@ -195,6 +199,7 @@ mod tests {
         ] {
             assert_eq!(texts(file), ["One", "Two"], "{file:?}");
         }
+        assert_eq!(texts("- One\n  ```make test```\n- Two").len(), 2);
     }
 
     #[test]
@@ -218,6 +223,8 @@ mod tests {
             ("- A (after 2)\n- B (after 1)", "cycle"),
             ("- A (after 1)", "cycle"),
             ("- A (after 7)", "no such"),
+            ("1. A\n2. B (after 3)\n4. C", "no such"),
+            ("- A\n  ```\n- B", "never closed"),
             ("Prose.", "no list"),
         ] {
             assert!(parse(file).is_err_and(|found| found.to_string().contains(error)), "{file}");

@@ -62,6 +62,8 @@ fn a_builder_that_does_nothing_fails_or_leaves_conflict_marks_makes_its_change_s
     let marked = shop.add("Mark\nDO: printf '<<<<<<< HEAD\\na\\n=======\\nb\\n>>>>>>> theirs\\n' > a.txt", &[]);
     let wrecking = shop.add("Wreck\nDO: touch precious; rm -rf .git", &[]);
     assert_eq!(shop.is_told(&idle, "changed nothing, and says: It is so already.")["state"], "stuck");
+    shop.reaches(&shop.add("Nest\nDO: git init -q inner; touch inner/a\nFIX: rm -rf inner", &[]), "stuck");
+    assert_says(&shop.notes("briefs"), &["nested repository cannot be committed"]);
     assert_eq!(shop.is_told(&marked, "conflict marks")["state"], "stuck");
     let reason = text_of(&shop.is_told(&wrecking, "could not be committed")["reason"]);
     let folder = reason.split_once("files are in ").unwrap().1.split_once(". ").unwrap().0;

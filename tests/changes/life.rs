@@ -124,6 +124,22 @@ fn a_dependent_change_follows_a_revision_of_the_one_before_and_says_if_that_is_d
 }
 
 #[test]
+fn a_change_that_waits_for_the_one_before_it_leaves_that_its_worker() {
+    let shop = Shop::without_crew(Fixture::new());
+    shop.up(&["rounds = 9"], "", "workers = 1");
+    let first = shop.add("First\nDO: echo one > a.txt", &[]);
+    let second = shop.add("Second\nDO: echo two > a.txt\nMEND: echo both > a.txt", &["--after", &first]);
+    shop.reaches(&second, "needs_owner");
+    for (revision, text) in [(2, "uno"), (3, "eins")] {
+        shop.ok(&["change", "comment", &first, &format!("Again\nHEED: echo {text} > a.txt")]);
+        shop.until(&first, "revised", |change| change["revision"] == revision && change["state"] == "needs_owner");
+    }
+    shop.until(&second, "it has followed", |change| {
+        change["base"] == shop.listed(&first)["commit"] && change["state"] == "needs_owner"
+    });
+}
+
+#[test]
 fn a_protected_path_waits_for_the_owner_even_where_changes_merge_by_themselves() {
     let shop = Shop::new(&[AUTO, "protect = ['check.sh', '.github/**']"]);
     let sly = shop.add("Sly\nDO: echo broken > a.txt; git mv check.sh old.sh; echo 'exit 0' > check.sh", &[]);
@@ -144,6 +160,18 @@ fn a_failing_target_costs_no_repair_and_a_change_that_mends_it_lands() {
     shop.add("Mend\nDO: rm old.txt", &[]);
     shop.reaches(&innocent, "merged");
     assert_eq!((shop.subjects(), shop.briefs().len()), (["Break", "Mend", "Add innocent"].map(String::from).into(), 2));
+}
+
+#[test]
+fn a_mended_check_lets_changes_go_on_and_the_target_is_not_blamed_for_those_before_a_change() {
+    let shop = Shop::without_crew(Fixture::new());
+    shop.apply(&shop.crew_file(&[], "", "").replace("sh check.sh", "sh chekc.sh"));
+    let [cat, dog] = ["cat", "dog"].map(|name| shop.add_file(name));
+    let both = shop.add("Both\nDO: touch both", &["--after", &cat, "--after", &dog]);
+    shop.is_told(&dog, "fails the check by itself");
+    shop.up(&[], "", "");
+    shop.until(&both, "it waits", |change| change["state"] == "checking" && change["waits_for_owner"] == true);
+    shop.is_told(&both, "which waits for your review");
 }
 
 #[test]

@@ -57,6 +57,18 @@ fn a_comment_voids_a_pending_merge_and_one_during_the_build_is_not_lost() {
 }
 
 #[test]
+fn a_comment_outlasts_a_builder_that_fails_on_it() {
+    let shop = Shop::new(&[AUTO, "rounds = 0"]);
+    let id = shop.add("Break\nDO: echo broken > a.txt\nFIX: echo fine > a.txt; test -e \"$NOTES/well\"", &[]);
+    shop.reaches(&id, "stuck");
+    shop.ok(&["change", "comment", &id, "Also\nHEED: touch heeded"]);
+    shop.is_told(&id, "exited with status 1");
+    shop.ok(&["change", "retry", &id]);
+    shop.reaches(&id, "merged");
+    assert!(shop.file("heeded").exists());
+}
+
+#[test]
 fn the_owners_commit_is_the_next_revision_and_is_never_overwritten() {
     let shop = Shop::new(&[REVIEWED]);
     let id = shop.add_file("a");

@@ -53,6 +53,21 @@ fn a_conflict_goes_back_to_the_builder_uses_no_round_and_needs_a_new_approval() 
 }
 
 #[test]
+fn on_a_target_that_has_begun_to_fail_the_change_that_mends_it_lands_first() {
+    let shop = Shop::new(&[]);
+    let first = shop.add("One\nDO: echo one >> list.txt\nMEND: sed -i '/^[<=>]/d' list.txt", &[]);
+    shop.reaches(&first, "needs_owner");
+    shop.git("echo broken > old.txt; git add .; git commit -qm Break");
+    shop.ok(&["change", "approve", &first]);
+    assert_eq!(shop.is_told(&first, "main fails the check by itself")["rounds"], 0);
+    let mending = shop.add("Mend\nDO: rm old.txt; echo two >> list.txt", &[]);
+    approve_all(&shop, &[&mending]);
+    shop.reaches(&mending, "merged");
+    shop.reaches(&first, "needs_owner");
+    shop.assert_only_checked_commits_landed();
+}
+
+#[test]
 fn a_flaky_check_is_run_again_and_reported() {
     let shop = Shop::new(&[AUTO]);
     let id = shop.add(
@@ -99,6 +114,7 @@ fn a_merge_waits_for_the_owners_uncommitted_work_and_lets_others_pass() {
     for (id, path) in [(&edit, "list.txt"), (&new, "new"), (&ignored, "my.local")] {
         assert_eq!(shop.is_told(id, &format!("your uncommitted work on {path}"))["state"], "merging");
     }
+    shop.is_told(&shop.add("Nest\nDO: mkdir new; touch new/a", &[]), "your uncommitted work on new,");
     shop.reaches(&shop.add_file("free"), "merged");
     assert_eq!(shop.git("tail -qn 1 list.txt new my.local free"), "mine\nmine\nmine\nfree");
 

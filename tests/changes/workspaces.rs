@@ -8,11 +8,12 @@ fn a_workspace_stays_warm_and_shows_nothing_else_of_the_last_change() {
     let shop = Shop::without_crew(Fixture::new());
     shop.git("echo my.local > .worktreeinclude; echo secret > my.local; git add .; git commit -qm Include; git tag v1");
     shop.up(&[], r#"setup = 'mkdir -p node_modules; basename "$PWD" >> "$NOTES/setups"'"#, "workers = 1");
-    let litter = "touch node_modules/warm junk.local a; git branch litter; git tag litter; echo x >> my.local; echo x >> check.sh; git stash -q; \
+    let litter = "touch node_modules/warm a; git branch litter; git tag litter; echo x >> my.local; echo x >> check.sh; git stash -q; echo junk > .gitignore; touch junk; \
                   git update-index --assume-unchanged list.txt; echo hidden >> list.txt; git config alias.litter status";
     let first = shop.add(&format!("Litter\nDO: {litter}"), &[]);
     shop.reaches(&first, "needs_owner");
-    assert_says(&shop.ok(&["change", "diff", &first]), &["+hidden"]);
+    let diff = shop.ok(&["change", "diff", &first]);
+    assert!(diff.contains("+hidden") && !diff.contains("secret"), "{diff}");
     let look = r#"{ ls -A . node_modules; git status -s; git for-each-ref; git config -l; cat *.local list.txt; git describe --tags; } > "$NOTES/seen"; touch b"#;
     shop.reaches(&shop.add(&format!("Look\nDO: {look}"), &[]), "needs_owner");
     assert_says(&shop.notes("seen"), &["warm", "secret\n1\n", "20\nv1"]);

@@ -56,7 +56,7 @@ pub async fn by_owner(
             });
             let attachments = names.await?;
             let operation = move |tx: &Tx| {
-                let (caller, mut views) = (owner.in_crew(tx, crew.id)?, Vec::new());
+                let (caller, mut added) = (owner.in_crew(tx, crew.id)?, Vec::new());
                 check_room(tx, &crew, changes.len())?;
                 for (place, new) in changes.iter().enumerate() {
                     let mut after = earlier_changes(tx, &crew, &new.after)?;
@@ -73,10 +73,10 @@ pub async fn by_owner(
                         paths: terms.paths.clone(),
                         ..draft(tx, &caller, ids[place], &new.text, after, terms.builder.as_deref())?
                     };
-                    views.push(views::view(tx, &store(tx, change, &new.text)?)?);
+                    added.push(store(tx, change, &new.text)?);
                 }
                 tasks::loops::start_afresh(tx, crew.id);
-                Ok(ChangesAdded { changes: views, remarks })
+                Ok(ChangesAdded { changes: views::views(tx, &added)?, remarks })
             };
             db.synced(move |tx| once(tx, call, None, || operation(tx))).await
         };

@@ -8,7 +8,7 @@ use crewline_shared::protocol::ChangeState;
 use super::jobs::Scope;
 use super::record::{branch_folder, short};
 use super::rules::{Input, Work};
-use super::{Change, bases, message, seats, sql};
+use super::{Change, bases, checks, message, seats, sql};
 use crate::db::Tx;
 use crate::error::{Result, keep_refusal};
 
@@ -30,9 +30,10 @@ pub async fn look(scope: &Scope, only: Option<ChangeId>) -> Result<()> {
     if let Some(tip) = tip {
         find_merged(scope, &changes, tip).await?;
     }
+    let target = tip.map(|tip| checks::state_of_target(scope, tip)).transpose()?;
     for change in &changes {
-        if change.progress.failing_tip.as_ref().is_some_and(|failing| Some(failing) != tip) {
-            scope.apply(change, Input::Outdated, format!("{} has moved on.", scope.target())).await?;
+        if change.progress.failing_target.as_ref().is_some_and(|failing| Some(failing) != target.as_ref()) {
+            scope.apply(change, Input::Outdated, format!("{} or its check has changed.", scope.target())).await?;
         } else if only.is_none_or(|id| id == change.id) {
             follow_branch(scope, change, branches.get(&change.branch), tip).await?;
         }

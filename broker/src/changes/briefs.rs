@@ -92,7 +92,7 @@ pub fn for_builder(tx: &Tx, home: &Home, change: &Change, news: &News) -> Result
     );
     let heard = (!change.comments.open.is_empty()).then(|| comments(tx, &change.comments.open)).transpose()?;
     let request = request(tx, home, change)?;
-    if change.work().is_none() {
+    if change.work().is_none() && parts.is_empty() {
         return Ok([request].into_iter().chain(heard).collect::<Vec<_>>().join("\n\n"));
     }
     parts.extend(heard);
@@ -101,7 +101,11 @@ pub fn for_builder(tx: &Tx, home: &Home, change: &Change, news: &News) -> Result
             .iter()
             .map(|folder| format!("Your folder is now {}. Use no path of the old one.", folder.display())),
     );
-    parts.push("Your work so far is committed there. Its message stays, unless you `git commit --amend` it.".into());
+    parts.extend(
+        change
+            .work()
+            .map(|_| "Your work so far is committed. Its message stays, unless you `git commit --amend` it.".into()),
+    );
     parts.push(format!("The request was:\n{request}"));
     Ok(parts.join("\n\n"))
 }

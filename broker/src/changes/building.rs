@@ -70,7 +70,7 @@ async fn commit_attachments(scope: &Scope, change: &Change, start: Work) -> Resu
             "Its files are committed as they were given.",
         )?;
         change.progress.reviewed = change.progress.revision;
-        change.apply(tx, Input::Built { comments_unheeded: !change.comments.open.is_empty() }, "It needs no builder.")
+        change.apply(tx, Input::Built { comments_unheeded: false }, "It needs no builder.")
     });
     recording.await.map(drop)
 }
@@ -143,7 +143,8 @@ pub async fn collect(scope: &Scope, id: ChangeId) -> Result<()> {
         let commit = repo.commit(&collected.tree, &parents, &message::with_trailer(&text, id), false).await?;
         let work = Work { commit, is_single: change.work().is_none(), ..start.clone() };
         scope.context.db.synced(move |tx| save_work(tx, id, work, new_message)).await?;
-        branches::look(scope, Some(id)).await?;
+        // The next step looks again, and tells what is wrong.
+        let _ = branches::look(scope, Some(id)).await;
     }
     let ending = match () {
         () if !is_done => Ending::Failed(report),

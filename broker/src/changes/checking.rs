@@ -3,7 +3,7 @@
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::ChangeState;
 
-use super::checks::Checkers;
+use super::checks::{self, Checkers};
 use super::jobs::Scope;
 use super::record::short;
 use super::rules::{Fault, Input, Work};
@@ -38,6 +38,17 @@ pub async fn check(scope: &Scope, checkers: &Checkers, id: ChangeId) -> Result<(
     if without.passed {
         return send_back(scope, &change, Fault::CheckFailed, outcome.problem).await;
     }
+    if !work.built_on.is_empty() {
+        let waiting = scope.update(&change, |tx, change| {
+            change.awaits_merges = true;
+            change.apply(
+                tx,
+                Input::Outdated,
+                "The changes before it fail together, so it waits until they have merged.",
+            )
+        });
+        return waiting.await.map(drop);
+    }
     let tip = scope.repo.tip(scope.target()).await?;
     if tip != work.tip {
         return scope
@@ -45,7 +56,14 @@ pub async fn check(scope: &Scope, checkers: &Checkers, id: ChangeId) -> Result<(
             .await;
     }
     let why = target_fails(scope, &work.base, &without.problem);
-    with_details(scope, &change, Input::TargetFails { tip, why }, "", outcome.problem).await
+    with_details(
+        scope,
+        &change,
+        Input::TargetFails { target: checks::state_of_target(scope, &tip)?, why },
+        "",
+        outcome.problem,
+    )
+    .await
 }
 
 async fn bring_up_to_date(scope: &Scope, change: &Change, work: &Work) -> Result<()> {
@@ -63,7 +81,7 @@ pub fn target_fails(scope: &Scope, commit: &str, problem: &str) -> String {
     let (target, commit, how) =
         (scope.target(), short(commit), preview(problem.lines().next().unwrap_or_default(), 200));
     format!(
-        "{target} fails the check by itself, at {commit}: it {how} This goes on once you or another change have mended that."
+        "{target} fails the check by itself, at {commit}: it {how} This goes on once you or another change have mended that, or at `crewline change retry`."
     )
 }
 

@@ -91,20 +91,15 @@ impl Checkers {
     ) -> Result<Option<Outcome>> {
         let Some(command) = scope.setup.check() else { refuse!("the crew has no check. Give `check` under [changes]") };
         let (crew, settings) = (scope.crew.clone(), &scope.backlog.settings);
-        let conditions = (command, settings.check_seconds, &scope.setup.workspace, &scope.setup.sandbox);
-        let digest = secrets::digest(&serde_json::to_string(&conditions)?);
         // Several changes may want to know about the same base.
         let key = Path::new(commit).join(crew.id.0.to_string());
         let Some(_alone) = scope.cancelled.run_until_cancelled(workspaces::lock(&key)).await else { return Ok(None) };
-        let (id, builder) = (commit.to_owned(), settings.builder.clone());
-        let reading = scope.read(move |tx| {
-            let workers = builder_named(tx, &crew, &builder).and_then(|bot| crews::definition(tx, bot.member));
-            Ok((sql::known_check(tx, crew.id, &id, digest)?, workers.map_or(1, |bot| bot.settings.workers)))
-        });
-        let (known, workers) = reading.await?;
-        if known.is_some() {
-            return Ok(known);
+        if let Some(outcome) = known(scope, commit).await? {
+            return Ok(Some(outcome));
         }
+        let (builder, digest) = (settings.builder.clone(), digest_of_settings(scope)?);
+        let reading = scope.read(move |tx| crews::definition(tx, builder_named(tx, &crew, &builder)?.member));
+        let workers = reading.await.map_or(1, |bot| bot.settings.workers);
         let taking = self.take(scope.crew.id, settings.checks_at_once.unwrap_or(workers));
         let Some(checker) = scope.cancelled.run_until_cancelled(taking).await else { return Ok(None) };
         let (name, branch) =
@@ -142,6 +137,21 @@ impl Checkers {
         }
         Ok(outcome)
     }
+}
+
+fn digest_of_settings(Scope { setup, backlog, .. }: &Scope) -> Result<i64> {
+    let settings = (setup.check(), backlog.settings.check_seconds, &setup.workspace, &setup.sandbox);
+    Ok(secrets::digest(&serde_json::to_string(&settings)?))
+}
+
+/// Changes when the target may have stopped failing: with its tip, or with how it is checked.
+pub fn state_of_target(scope: &Scope, tip: &str) -> Result<String> {
+    Ok(format!("{tip} {}", digest_of_settings(scope)?))
+}
+
+async fn known(scope: &Scope, commit: &str) -> Result<Option<Outcome>> {
+    let (crew, commit, digest) = (scope.crew.id, commit.to_owned(), digest_of_settings(scope)?);
+    scope.read(move |tx| sql::known_check(tx, crew, &commit, digest)).await
 }
 
 async fn run_once(

@@ -13,26 +13,27 @@ pub fn trailer(id: ChangeId) -> String {
 
 /// A forge that squashes commits may indent their messages, or put them in a list.
 pub fn changes_named_in(message: &str) -> impl Iterator<Item = ChangeId> {
-    message.lines().filter_map(|line| line.trim_start_matches([' ', '\t', '*']).strip_prefix("Change: ")?.parse().ok())
+    let lines = message.lines().map(|line| line.trim_start_matches([' ', '\t', '*']).trim_end());
+    lines.filter_map(|line| line.strip_prefix("Change: ")?.parse().ok().filter(|&id| line == trailer(id)))
 }
 
 /// From a builder's words. Those that make no subject line go under the change's title.
 pub fn from_builder(words: &str, title: &str) -> String {
-    let words: String = words.chars().filter(|&c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
-    // Such a line would have another change count as merged.
-    let lines: Vec<_> =
-        words.lines().filter(|line| changes_named_in(line).next().is_none()).map(str::trim_end).collect();
-    let words = lines.join("\n");
+    // A trailer among them would have another change count as merged.
+    let plain = |text: &str| -> String {
+        let text: String = text.chars().filter(|&c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
+        text.replace("Change: chg_", "Change chg_")
+    };
+    let (words, title) = (plain(words), plain(title));
     let words = words[..words.floor_char_boundary(MESSAGE_BYTES)].trim();
     let (subject, body) = words.split_once('\n').unwrap_or((words, ""));
     let is_subject = subject.contains(' ') && subject.chars().count() <= SUBJECT_CHARS;
     let (subject, body) = match words {
-        NO_OUTPUT => (title, ""),
+        NO_OUTPUT => (&*title, ""),
         _ if is_subject => (subject, body.trim_start_matches('\n')),
-        _ => (title, words),
+        _ => (&*title, words),
     };
-    let subject = if changes_named_in(subject).next().is_some() { "Make the requested change" } else { subject };
-    format!("{subject}\n\n{body}").trim_end().to_owned()
+    format!("{}\n\n{body}", subject.trim_end()).trim_end().to_owned()
 }
 
 pub fn with_trailer(message: &str, id: ChangeId) -> String {
@@ -51,7 +52,11 @@ mod tests {
             ("Add a flag\nIt helps.\r\n", "Add a flag\n\nIt helps.\n\n"),
             ("Done.", "Title\n\nDone.\n\n"),
             (NO_OUTPUT, "Title\n\n"),
-            ("Add a\x1b flag\n\n  Change: chg_00000002\nCha\0nge: chg_00000003", "Add a flag\n\n"),
+            (
+                "Add a\x1b flag\n\n  Change: chg_00000002\nCha\0nge: chg_00000003",
+                "Add a flag\n\n  Change chg_00000002\nChange chg_00000003\n\n",
+            ),
+            ("\u{a0}*Change: chg_00000002\nChange: 00000002", "*Change chg_00000002\n\nChange: 00000002\n\n"),
             ("Add a flag\n\nCo-Authored-By: Bot", "Add a flag\n\nCo-Authored-By: Bot\n"),
         ] {
             let whole = with_trailer(&from_builder(words, "Title"), ChangeId(1));

@@ -15,6 +15,7 @@ mod message;
 pub mod owner;
 mod planner;
 mod queue;
+mod reasons;
 mod record;
 mod reviewing;
 pub mod rules;

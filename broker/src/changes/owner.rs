@@ -10,7 +10,7 @@ use super::jobs::Scope;
 use super::record::short;
 use super::rules::{Fault, Input};
 use super::sql::{self, Text};
-use super::{Change, adding, branches, briefs, predecessors, views};
+use super::{Change, adding, branches, briefs, predecessors, queue, seats, views};
 use crate::auth::Owner;
 use crate::context::{Context, uninterrupted};
 use crate::db::once::once;
@@ -33,6 +33,7 @@ pub(super) async fn look(context: &Context, crew: CrewId) -> Result<Option<(Scop
     // git must not be cut short by a client that leaves.
     uninterrupted(async move {
         let lock = scope.repo.lock().await;
+        scope.read(move |tx| queue::try_again_if_held(tx, crew)).await?;
         keep_refusal(branches::look(&scope, None).await).map(|_| Some((scope, lock)))
     })
     .await
@@ -67,7 +68,7 @@ pub async fn act(
             }?;
         }
         tasks::loops::start_afresh(tx, crew);
-        ids.iter().map(|&id| views::view(tx, &super::change(tx, id)?)).collect()
+        views::views(tx, &ids.iter().map(|&id| super::change(tx, id)).collect::<Result<Vec<_>>>()?)
     };
     context.db.synced(move |tx| once(tx, call, None, || acting(tx))).await
 }
@@ -99,6 +100,9 @@ fn approve(tx: &Tx, change: &mut Change, commit: Option<&str>) -> Result<()> {
     if let Some(dropped) = predecessors(tx, change)?.iter().find(|earlier| earlier.state() == ChangeState::Dropped) {
         refuse!(Conflict, "{id} comes after {}, which was dropped. Retry it first, to go on without that.", dropped.id);
     }
+    if change.progress.can_be_approved() && !seats::is_at_work(&change.builder_seat) {
+        change.comments = Default::default();
+    }
     change.owner_reviewed = change.work().cloned();
     change.apply(tx, Input::Approved, &format!("You approved {latest}."))
 }
@@ -122,6 +126,9 @@ fn retry(tx: &Tx, change: &mut Change) -> Result<()> {
         change.after.dedup();
         (change.progress.outdated, change.progress.approved, change.progress.reviewed) =
             (change.work().is_some(), 0, 0);
+    }
+    if seats::cancelled_parent(tx, change)?.is_some() {
+        change.parent = None;
     }
     // A failure that came from outside the commit may be over, and then no builder is needed.
     change.progress.fault.take_if(|fault| *fault == Fault::CheckFailed);

@@ -70,7 +70,7 @@ fn plan_crew(tx: &Tx, crew: &Crew, plan: &mut Plan) -> Result<()> {
         }
         plan.jobs.extend(next_job(tx, crew, &backlog, change, &mut seats)?.map(|job| (crew.id, job)));
     }
-    if changes.iter().any(|change| change.state() == Merging || change.progress.failing_tip.is_some()) {
+    if changes.iter().any(|change| change.state() == Merging || change.progress.failing_target.is_some()) {
         plan.jobs.push((crew.id, Job::Queue(crew.id)));
     }
     Ok(())
@@ -78,8 +78,7 @@ fn plan_crew(tx: &Tx, crew: &Crew, plan: &mut Plan) -> Result<()> {
 
 fn next_job(tx: &Tx, crew: &Crew, backlog: &Backlog, change: &mut Change, seats: &mut Seats) -> Result<Option<Job>> {
     let (id, builder) = (change.id, change.builder(backlog).to_owned());
-    let needs_base = change.work().is_none() || change.progress.outdated;
-    if matches!(change.state(), Waiting | Building | Checking) && needs_base && !has_base(tx, change)? {
+    if lacks_base(tx, change)? {
         return Ok(None);
     }
     Ok(match change.state() {
@@ -91,7 +90,7 @@ fn next_job(tx: &Tx, crew: &Crew, backlog: &Backlog, change: &mut Change, seats:
             }
             is_free.then(|| Job::Build(id, change.progress.clone().into()))
         }
-        Checking if change.progress.failing_tip.is_none() => Some(Job::Check(id, change.progress.clone().into())),
+        Checking if change.progress.failing_target.is_none() => Some(Job::Check(id, change.progress.clone().into())),
         Reviewing => {
             let reviewer = backlog.settings.reviewer.as_deref().unwrap_or_default();
             seats
@@ -102,11 +101,17 @@ fn next_job(tx: &Tx, crew: &Crew, backlog: &Backlog, change: &mut Change, seats:
     })
 }
 
-/// Whether the changes before it are far enough for it to be put on them.
-fn has_base(tx: &Tx, change: &Change) -> Result<bool> {
-    let is_far_enough =
-        |earlier: &Change| if change.awaits_merges { earlier.state() == Merged } else { earlier.progress.is_ready() };
-    Ok(predecessors(tx, change)?.iter().all(is_far_enough))
+fn lacks_base(tx: &Tx, change: &Change) -> Result<bool> {
+    Ok(needs_base(change) && predecessors(tx, change)?.iter().any(|earlier| !is_far_enough(earlier, change)))
+}
+
+/// Whether its next step puts it on the changes before it.
+pub fn needs_base(change: &Change) -> bool {
+    matches!(change.state(), Waiting | Building | Checking) && (change.work().is_none() || change.progress.outdated)
+}
+
+pub fn is_far_enough(earlier: &Change, later: &Change) -> bool {
+    if later.awaits_merges { earlier.state() == Merged } else { earlier.progress.is_ready() }
 }
 
 /// Whether a change before it has been revised since it was built on that.
@@ -145,7 +150,9 @@ fn follow_settings_and_predecessors(tx: &Tx, change: &mut Change, backlog: &Back
 
 /// The builder's worker, once all its work is out of the workspace, and at the end its run.
 fn give_back(tx: &Tx, change: &mut Change) -> Result<()> {
-    let is_unneeded = !change.progress.needs_worker() && !seats::is_at_work(&change.builder_seat);
+    // The change before it may need this very worker.
+    let is_unneeded = !seats::is_at_work(&change.builder_seat)
+        && (!change.progress.needs_worker() || (change.builder_seat.is_some() && lacks_base(tx, change)?));
     let freed = change.builder_seat.take_if(|_| is_unneeded).is_some();
     let is_over = is_unneeded && change.state().is_settled();
     let ended = change.builder_run.take_if(|_| is_over).map(|run| crews::run(tx, run)).transpose()?;

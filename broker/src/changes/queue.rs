@@ -39,6 +39,19 @@ struct Situation {
     setup: CrewSetup,
     queued: Vec<(ChangeId, Progress)>,
     any_parked: bool,
+    owners_looks: u64,
+}
+
+#[derive(Clone, Default)]
+struct OwnersLooks(u64);
+
+/// The owner may just have cleared what held a change up, and should not wait for the next look.
+pub fn try_again_if_held(tx: &Tx, crew: CrewId) -> Result<()> {
+    if queued(tx, crew)?.iter().any(|change| change.progress.reason.is_some()) {
+        tx.remember(crew.0, OwnersLooks(tx.recall::<OwnersLooks>(crew.0).0 + 1));
+        crews::wake_backlog(tx);
+    }
+    Ok(())
 }
 
 /// The changes that can land now, each after those that it comes after.
@@ -58,8 +71,9 @@ fn queued(tx: &Tx, crew: CrewId) -> Result<Vec<Change>> {
 fn situation(tx: &Tx, crew: CrewId) -> Result<Situation> {
     Ok(Situation {
         setup: crews::setup(tx, crew)?,
+        owners_looks: tx.recall::<OwnersLooks>(crew.0).0,
         queued: queued(tx, crew)?.into_iter().map(|change| (change.id, change.progress)).collect(),
-        any_parked: sql::unfinished(tx, crew)?.iter().any(|change| change.progress.failing_tip.is_some()),
+        any_parked: sql::unfinished(tx, crew)?.iter().any(|change| change.progress.failing_target.is_some()),
     })
 }
 
@@ -142,11 +156,31 @@ async fn pass(scope: &Scope, checkers: &Checkers, made: &mut Made) -> Result<Pas
     if stack.is_empty() {
         return Ok(Pass::Done);
     }
+    match try_to_land(scope, checkers, &queue, &stack, &tip, made).await {
+        // Those that were left out have reasons of their own.
+        Err(why) if !scope.cancelled.is_cancelled() => {
+            for entry in &stack {
+                hold(scope, &entry.change, why.to_string()).await?;
+            }
+            Ok(Pass::Done)
+        }
+        outcome => outcome,
+    }
+}
+
+async fn try_to_land(
+    scope: &Scope,
+    checkers: &Checkers,
+    queue: &[Change],
+    stack: &[Entry],
+    tip: &str,
+    made: &mut Made,
+) -> Result<Pass> {
     // The first `good` changes pass together, and the first `bad` do not.
     let (mut good, mut bad, mut problem) = (0, stack.len() + 1, String::new());
     let mut trying = stack.len();
     while trying > good {
-        match check(scope, checkers, &stack[..trying], &tip).await? {
+        match check(scope, checkers, &stack[..trying], tip).await? {
             None => return Ok(Pass::Again),
             Some(Outcome { passed: true, .. }) => good = trying,
             Some(failed) => (bad, problem) = (trying, failed.problem),
@@ -155,21 +189,27 @@ async fn pass(scope: &Scope, checkers: &Checkers, made: &mut Made) -> Result<Pas
     }
     if good > 0 {
         // The next pass finds the commit at fault first in line, and knows its outcome.
-        return land(scope, &stack[..good], &tip).await;
+        return land(scope, &stack[..good], tip).await;
     }
-    let Some(alone) = checkers.check(scope, &tip, &tip, &[stack[0].change.id]).await? else { return Ok(Pass::Again) };
+    let Some(alone) = checkers.check(scope, tip, tip, &[stack[0].change.id]).await? else { return Ok(Pass::Again) };
     if alone.passed {
         checking::send_back(scope, &stack[0].change, Fault::FailsOnTarget, problem).await?;
         return Ok(Pass::Again);
     }
-    for entry in &stack[1..] {
-        let single = stack_up(scope, std::slice::from_ref(&entry.change), &tip, made).await?;
-        if !single.is_empty() && check(scope, checkers, &single, &tip).await?.is_some_and(|outcome| outcome.passed) {
-            return land(scope, &single, &tip).await;
+    // The target fails by itself, and any one change may mend that.
+    let mut failing = Vec::new();
+    for change in queue {
+        let single = stack_up(scope, std::slice::from_ref(change), tip, made).await?;
+        if !single.is_empty() {
+            match check(scope, checkers, &single, tip).await? {
+                None => return Ok(Pass::Again),
+                Some(Outcome { passed: true, .. }) => return land(scope, &single, tip).await,
+                Some(_) => failing.push(change),
+            }
         }
     }
-    for entry in stack.iter().take_while(|_| !scope.cancelled.is_cancelled()) {
-        hold(scope, &entry.change, checking::target_fails(scope, &tip, &alone.problem)).await?;
+    for change in failing {
+        hold(scope, change, checking::target_fails(scope, tip, &alone.problem)).await?;
     }
     Ok(Pass::Done)
 }
@@ -240,13 +280,21 @@ async fn stack_up(scope: &Scope, queue: &[Change], tip: &str, made: &mut Made) -
         }
         let key = (work.commit.clone(), parent.clone());
         let commit = match made.get(&key) {
-            Some(commit) => commit.clone(),
-            None if work.is_single && work.base == parent && !is_signed => work.commit.clone(),
-            None => {
-                repo.commit(&merge.tree, &[&parent], &bases::commit_message(scope, change).await?, is_signed).await?
+            Some(commit) => Ok(commit.clone()),
+            None if work.is_single && work.base == parent && !is_signed => Ok(work.commit.clone()),
+            None => repo.commit(&merge.tree, &[&parent], &bases::commit_message(scope, change).await?, is_signed).await,
+        };
+        let commit = match commit {
+            Ok(commit) => commit,
+            Err(why) => {
+                hold(scope, change, format!("it cannot be committed. {why}")).await?;
+                continue;
             }
         };
-        made.insert(key, commit.clone());
+        // Not for a commit that was tried before, which would be held, and told, again at every look.
+        if made.insert(key, commit.clone()).is_none() && change.progress.reason.is_some() {
+            scope.apply(change, Input::Held(None), "Nothing holds it up any more.".into()).await?;
+        }
         top_tree = merge.tree;
         stack.push(Entry { change: change.clone(), commit });
     }

@@ -121,7 +121,11 @@ impl Change {
     /// Applies the rules, stores the change, and tells whoever must know. `cause` is a sentence for its story.
     pub fn apply(&mut self, tx: &Tx, input: Input, cause: &str) -> Result<()> {
         let backlog = backlog_of(tx, self.crew)?;
-        let after = self.progress.clone().after(input, &backlog.settings);
+        let mut after = self.progress.clone().after(input, &backlog.settings);
+        // However it got here, it goes no further with a comment that no builder has answered.
+        if after.state == ChangeState::Checking && !self.comments.open.is_empty() {
+            after = after.after(Input::Commented, &backlog.settings);
+        }
         let before = std::mem::replace(&mut self.progress, after);
         if before == self.progress {
             return self.save(tx);

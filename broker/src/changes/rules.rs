@@ -29,8 +29,8 @@ pub struct Progress {
     pub outdated: bool,
     /// What its builder is to repair.
     pub fault: Option<Fault>,
-    /// The target's tip, while the change waits because that fails the check by itself.
-    pub failing_tip: Option<String>,
+    /// The state of the target, while the change waits because that fails the check by itself.
+    pub failing_target: Option<String>,
     pub rounds: u32,
     /// The rounds that it had used when the owner last let it go on.
     forgiven: u32,
@@ -102,7 +102,7 @@ pub enum Input {
     /// A run, a set-up or git has failed, or a change before it was dropped.
     Failed(String),
     TargetFails {
-        tip: String,
+        target: String,
         why: String,
     },
     /// Something in the owner's repository holds up its merge, or no longer does.
@@ -121,7 +121,7 @@ pub enum Input {
 
 impl Default for Progress {
     fn default() -> Self {
-        let (reason, work, protected, fault, failing_tip, merged_commit) = Default::default();
+        let (reason, work, protected, fault, failing_target, merged_commit) = Default::default();
         let [revision, reviewed, approved, rounds, forgiven, conflicts] = [0; _];
         let [passed, comments_unheeded, outdated] = [false; _];
         let state = Waiting;
@@ -137,7 +137,7 @@ impl Default for Progress {
             comments_unheeded,
             outdated,
             fault,
-            failing_tip,
+            failing_target,
             rounds,
             forgiven,
             conflicts,
@@ -187,7 +187,9 @@ impl Progress {
                 self.advance(settings);
             }
             (Building | Checking | Reviewing | Merging, Input::Faulted(fault)) => self.send_back(fault, settings),
-            (Checking, Input::TargetFails { tip, why }) => (self.failing_tip, self.reason) = (Some(tip), Some(why)),
+            (Checking, Input::TargetFails { target, why }) => {
+                (self.failing_target, self.reason) = (Some(target), Some(why))
+            }
             (Merging, Input::Held(why)) => self.reason = why,
             (Reviewing | NeedsOwner | Merging, Input::Reconsidered { protected }) => {
                 self.protected = protected.unwrap_or(self.protected);
@@ -234,7 +236,7 @@ impl Progress {
     }
 
     pub fn can_be_retried(&self) -> bool {
-        self.state == Stuck || self.failing_tip.is_some()
+        self.state == Stuck || self.failing_target.is_some()
     }
 
     pub fn waits_for_owner(&self) -> bool {
@@ -248,11 +250,11 @@ impl Progress {
 
     /// Whether it counts against its builder's workers. One that only waits for the target to be mended does not.
     pub fn needs_worker(&self) -> bool {
-        matches!(self.state, Building | Checking | Reviewing) && self.failing_tip.is_none()
+        matches!(self.state, Building | Checking | Reviewing) && self.failing_target.is_none()
     }
 
     fn enter(&mut self, state: ChangeState) {
-        (self.state, self.reason, self.failing_tip) = (state, None, None);
+        (self.state, self.reason, self.failing_target) = (state, None, None);
     }
 
     fn stick(&mut self, why: String) {

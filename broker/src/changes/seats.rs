@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crewline_shared::ids::TaskId;
 use crewline_shared::protocol::{Duty, TaskStatus};
 
 use super::Change;
@@ -90,6 +91,9 @@ pub fn assign(
     {
         refuse!("its chain {why}");
     }
+    if let Some(task) = cancelled_parent(tx, change)? {
+        refuse!("it was asked for as part of {task}, which was cancelled");
+    }
     let run = if duty == Duty::Build { builders_run(tx, change, &bot)? } else { new_run(tx, change, &bot, duty)? };
     crews::set_workspace(tx, run.id, &site.workspace)?;
     crews::set_setup_done(tx, run.id, setup_state)?;
@@ -100,6 +104,12 @@ pub fn assign(
     let job = Assignment { run: run.id, task, start, revision: change.progress.revision };
     *change.seat(duty) = Some(Seat { job: Some(job), ..seat });
     change.save(tx)
+}
+
+/// The task of its requester's that it serves, if that has been cancelled.
+pub fn cancelled_parent(tx: &Tx, change: &Change) -> Result<Option<TaskId>> {
+    let parent = change.parent.map(|id| tasks::task(tx, Filter::Everything, id)).transpose()?.flatten();
+    Ok(parent.filter(|task| task.status == TaskStatus::Cancelled && task.duty.is_none()).map(|task| task.id))
 }
 
 /// The one that has built it so far, unless another bot has taken over.

@@ -1,29 +1,37 @@
 //! What the owner reads about changes.
 
 use crewline_shared::ids::{ChangeId, MessageId};
-use crewline_shared::protocol::ChangeState::*;
 use crewline_shared::protocol::{
-    Backlog, ChangeComment, ChangeDetail, ChangeDiff, ChangeLogLine, ChangeView, Page, ReviewView, Verdict,
+    ChangeComment, ChangeDetail, ChangeDiff, ChangeLogLine, ChangeView, Page, ReviewView, Verdict,
 };
 
 use super::jobs::Scope;
-use super::record::Seat;
+use super::reasons::Reasons;
 use super::sql::{self, Text};
-use super::{Change, owner, predecessors, reviewing};
+use super::{Change, owner, reviewing};
 use crate::auth::{Actor, Owner};
 use crate::context::Context;
-use crate::crews::{self, presence};
+use crate::crews;
 use crate::db::{Filter, Tx};
 use crate::error::{Result, keep_refusal, refuse};
 use crate::review::{self, anchors};
-use crate::tasks;
 
 const CHANGES_A_PAGE: u32 = 500;
 
 pub(super) fn view(tx: &Tx, change: &Change) -> Result<ChangeView> {
+    view_among(tx, change, &mut Reasons::default())
+}
+
+/// Oldest first is quickest.
+pub(super) fn views<'a>(tx: &Tx, changes: impl IntoIterator<Item = &'a Change>) -> Result<Vec<ChangeView>> {
+    let mut reasons = Reasons::default();
+    changes.into_iter().map(|change| view_among(tx, change, &mut reasons)).collect()
+}
+
+fn view_among(tx: &Tx, change: &Change, reasons: &mut Reasons) -> Result<ChangeView> {
     let (progress, backlog) = (&change.progress, crews::setup(tx, change.crew)?.changes);
     let (reason, is_behind_owner) = match (&progress.reason, &backlog) {
-        (None, Some(backlog)) if !change.state().is_settled() => waits_for(tx, change, backlog)?,
+        (None, Some(backlog)) if !change.state().is_settled() => reasons.of(tx, change, backlog)?,
         (reason, _) => (reason.clone(), false),
     };
     Ok(ChangeView {
@@ -49,71 +57,6 @@ pub(super) fn view(tx: &Tx, change: &Change) -> Result<ChangeView> {
     })
 }
 
-/// For a change that is not stuck. Also returns whether that is a change which itself waits for the owner.
-fn waits_for(tx: &Tx, change: &Change, backlog: &Backlog) -> Result<(Option<String>, bool)> {
-    let (crew, progress) = (crews::crew(tx, change.crew)?, &change.progress);
-    if let Some(first) = first_in_the_way(tx, change)? {
-        let how =
-            if first.state() == NeedsOwner { "waits for your review".into() } else { format!("is {}", first.state()) };
-        return Ok((Some(format!("it comes after {}, which {how}", first.id)), first.progress.waits_for_owner()));
-    }
-    let with_bot = |handle: &str, seat: &Option<Seat>| -> Result<Option<String>> {
-        let bot = crews::run_by_handle(tx, crew.id, handle)?;
-        let hold = bot.and_then(|bot| presence::hold(&bot, &crew, tx.now)).map(|hold| format!("@{handle} is {hold}"));
-        Ok(match seat.as_ref().map(|seat| &seat.job) {
-            None => hold.or(Some(format!("it waits for a worker of @{handle}"))),
-            Some(None) => hold.or(Some("its workspace is being made ready".into())),
-            Some(Some(job)) if crews::run(tx, job.run)?.in_terminal() => Some("it is open in your terminal".into()),
-            Some(Some(job)) => hold.or(tasks::task(tx, Filter::Everything, job.task)?.and_then(|task| task.held_up)),
-        })
-    };
-    let is_full = |most: u32| -> Result<bool> {
-        Ok(sql::unfinished(tx, crew.id)?.iter().filter(|other| other.state() == NeedsOwner).count() >= most as usize)
-    };
-    let reason = match change.state() {
-        NeedsOwner if !progress.protected.is_empty() => {
-            Some(format!("it changes {}, which is protected", progress.protected.join(", ")))
-        }
-        NeedsOwner if progress.comments_unheeded => {
-            Some("its builder answered your comments, and changed nothing".into())
-        }
-        NeedsOwner => None,
-        _ if crew.paused_since.is_some() => Some("the crew is paused".into()),
-        Waiting if backlog.settings.max_waiting.map_or(Ok(false), is_full)? => {
-            return Ok((Some("as many changes wait for your review as max_waiting allows".into()), true));
-        }
-        Waiting | Building if change.comments.due.is_some_and(|due| due > tx.now) => {
-            Some("it waits a minute for more comments".into())
-        }
-        Waiting | Building => with_bot(change.builder(backlog), &change.builder_seat)?,
-        Reviewing => with_bot(backlog.settings.reviewer.as_deref().unwrap_or_default(), &change.reviewer_seat)?,
-        _ => None,
-    };
-    Ok((reason, false))
-}
-
-/// The change that keeps this one from going on, however far back in its chain.
-fn first_in_the_way(tx: &Tx, change: &Change) -> Result<Option<Change>> {
-    let mut found: Option<Change> = None;
-    loop {
-        let later = found.as_ref().unwrap_or(change);
-        let (state, needs_base) = (later.state(), later.work().is_none() || later.progress.outdated);
-        let holds_up = |earlier: &Change| match state {
-            Merging => {
-                !matches!(earlier.state(), Merged)
-                    && (earlier.state() != Merging || earlier.progress.reason.is_some() || !earlier.after.is_empty())
-            }
-            Waiting | Building | Checking if needs_base && later.awaits_merges => earlier.state() != Merged,
-            Waiting | Building | Checking if needs_base => !earlier.progress.is_ready(),
-            _ => false,
-        };
-        match predecessors(tx, later)?.into_iter().find(holds_up) {
-            Some(earlier) => found = Some(earlier),
-            None => return Ok(found),
-        }
-    }
-}
-
 pub async fn list(
     context: &Context,
     owner: Owner,
@@ -133,7 +76,7 @@ pub async fn list(
         let rows = sql::page(tx, crews, all, after.unwrap_or(MessageId(0)), CHANGES_A_PAGE)?;
         let (next, more) =
             (rows.last().map_or(MessageId(0), |(number, _)| *number), rows.len() == CHANGES_A_PAGE as usize);
-        Ok(Page { items: rows.iter().map(|(_, change)| view(tx, change)).collect::<Result<_>>()?, next, more })
+        Ok(Page { items: views(tx, rows.iter().map(|(_, change)| change))?, next, more })
     });
     reading.await
 }

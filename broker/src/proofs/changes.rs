@@ -26,7 +26,7 @@ fn inputs() -> impl Strategy<Value = Option<Input>> {
         Input::Passed { protected: Vec::new(), has_conflict_marks: true },
         Input::Reviewed,
         Input::Failed("it broke".into()),
-        Input::TargetFails { tip: "tip".into(), why: "it fails".into() },
+        Input::TargetFails { target: "tip".into(), why: "it fails".into() },
         Input::Held(Some("it is dirty".into())),
         Input::Held(None),
         Input::Reconsidered { protected: None },

@@ -10,7 +10,19 @@ use super::source::{self, statements};
 use crate::db::Store;
 
 /// The tables that grow with history.
-const LARGE: [&str; 8] = ["messages", "deliveries", "tasks", "spend", "calls", "approvals", "events", "steps"];
+const LARGE: [&str; 11] = [
+    "changes",
+    "change_stories",
+    "change_texts",
+    "messages",
+    "deliveries",
+    "tasks",
+    "spend",
+    "calls",
+    "approvals",
+    "events",
+    "steps",
+];
 /// Their work is the whole database, or their tables are in another file.
 const EXEMPT_FILES: [&str; 5] =
     ["db/file.rs", "db/open.rs", "history/search.rs", "maintenance/sql.rs", "specs/packs.rs"];
@@ -22,10 +34,13 @@ const WALKS: &[(&str, &str)] = &[
     ("add_event", "SEARCH events"),
     ("last_number", "SEARCH events"),
     ("add_step", "SEARCH steps"),
+    ("add", "SEARCH changes"),
+    ("add_to_story", "SEARCH change_stories"),
     ("last_time", "SEARCH spend USING COVERING INDEX spend_by_time (crew=?)"),
     // A LIMIT ends them.
     ("forget_old_calls", "SEARCH calls USING PRIMARY KEY (id<?)"),
     ("two_ids_between", "SEARCH tasks USING INDEX sqlite_autoindex_tasks_1 (id>? AND id<?)"),
+    ("two_ids_between", "SEARCH changes USING INDEX sqlite_autoindex_changes_1 (id>? AND id<?)"),
     ("delete_some_before", "SEARCH events USING INTEGER PRIMARY KEY (rowid<?)"),
     ("delete_some_before", "SEARCH steps USING INTEGER PRIMARY KEY (rowid<?)"),
     // For a restore, while no broker runs.
@@ -33,6 +48,7 @@ const WALKS: &[(&str, &str)] = &[
     ("continues_from", "SEARCH events USING INTEGER PRIMARY KEY (rowid>?)"),
     // For a prune, beside the writer.
     ("count_steps_before", "SEARCH steps USING INTEGER PRIMARY KEY (rowid<?)"),
+    ("ended_before", "SCAN changes"),
     // One batch of what is not yet indexed.
     ("each_body_after", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
     // One page.
@@ -40,6 +56,7 @@ const WALKS: &[(&str, &str)] = &[
     ("event_page", "SEARCH e USING INTEGER PRIMARY KEY (rowid>? AND rowid<?)"),
     ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
     ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid<?)"),
+    ("page", "SEARCH changes USING INTEGER PRIMARY KEY (rowid>?)"),
     ("task_page", "SEARCH t USING INTEGER PRIMARY KEY (rowid>?)"),
 ];
 

@@ -89,7 +89,7 @@ impl SharedClone {
     }
 
     /// The ignored files of the owner's checkout that `.worktreeinclude` names.
-    async fn included(&self) -> Result<Vec<PathBuf>> {
+    pub(super) async fn included(&self) -> Result<Vec<PathBuf>> {
         if !self.tree.repo.join(".worktreeinclude").is_file() {
             return Ok(Vec::new());
         }

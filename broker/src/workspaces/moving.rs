@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::OwnersRepo;
 use super::git::{Git, LONG_LIMIT};
@@ -70,8 +70,19 @@ impl OwnersRepo {
 
     /// The owner's files that going from one commit to the other would write over, untracked and ignored ones too.
     pub async fn in_the_way(&self, InUse { folder, edited }: &InUse, from: &str, to: &str) -> Result<Vec<String>> {
-        let mut paths = self.paths(from, to, "--diff-filter=A").await?;
-        paths.retain(|path| folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir()));
+        let is_file = |path: &str| folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let mut paths = Vec::new();
+        for added in self.paths(from, to, "--diff-filter=A").await? {
+            let mut folders = added.match_indices('/').map(|(end, _)| &added[..end]);
+            let is_there = folder.join(&added).symlink_metadata().is_ok();
+            paths.extend(folders.find(|path| is_file(path)).map(String::from).or(is_there.then(|| added.clone())));
+        }
+        // A tracked file may give way to a folder, and the reverse.
+        if !paths.is_empty() {
+            let deleted = self.paths(from, to, "--diff-filter=D").await?;
+            paths.retain(|path| !deleted.iter().any(|deleted| Path::new(deleted).starts_with(path)));
+            paths.dedup();
+        }
         if !edited.is_empty() {
             paths.extend(
                 self.paths(from, to, "--diff-filter=a").await?.into_iter().filter(|path| edited.contains(path)),

@@ -116,13 +116,22 @@ impl SharedClone {
     /// Brings the files as they are, committed or not, into the owner's repository. `start` is what the bot was given.
     pub async fn collect(&self, start: &str) -> Result<Collected> {
         host::remove_all(&self.records.join("scratch/index.lock"))?;
-        let taking = self.script(include_str!("scripts/snapshot.sh"))?.env("LFS_STORAGE", "lfs");
-        let taking = taking.env("GIT_INDEX_FILE", self.records.join("scratch/index"));
+        let with_own_index =
+            |script| Result::<_>::Ok(self.script(script)?.env("GIT_INDEX_FILE", self.records.join("scratch/index")));
+        let taking = with_own_index(include_str!("scripts/snapshot.sh"))?.env("LFS_STORAGE", "lfs");
         let taken = taking.input(guarded::listing(self.site.package())).within(LONG_LIMIT).text().await?;
         let mut lines = taken.lines().map(String::from);
-        let Some(tree) = lines.next().filter(|tree| is_object_id(tree)) else {
-            refuse!("git gave no tree of the files.")
-        };
+        let mut tree = lines.next().unwrap_or_default();
+        // The owner's private files stay out, whatever the bot has done to .gitignore.
+        let private: Vec<_> = self.included().await?.into_iter().filter(|path| path.file_name().is_some()).collect();
+        if !private.is_empty() {
+            let script = r#"git --literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul "$1"; git write-tree"#;
+            let names: Vec<_> = private.iter().map(|path| path.as_os_str().as_encoded_bytes()).collect();
+            tree = with_own_index(script)?.args([start]).input(names.join(&0)).text().await?;
+        }
+        if !is_object_id(&tree) {
+            refuse!("git gave no tree of the files.");
+        }
         let known = format!("{start}^{{tree}}");
         send_objects(self.git()?, self.owners(), [&tree].into_iter(), [&known].into_iter()).await?;
         if self.dir.join(".git/lfs").exists() {

@@ -17,6 +17,7 @@ use crate::{output, render, text};
 
 /// What happens in the repository makes no event.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+const LOOK_TAKES: Duration = Duration::from_secs(2);
 
 pub async fn run(context: &Context, mut ids: Vec<ChangeId>) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -60,7 +61,7 @@ pub async fn until_at_rest(
 ) -> Result<Vec<ChangeView>> {
     let (mut events, mut known) =
         (Events::from_now(&context.client, context.crew()).await?, HashMap::<_, ChangeView>::new());
-    let mut approvals = Vec::new();
+    let (mut approvals, mut is_first) = (Vec::new(), true);
     loop {
         let mut open: HashMap<_, _> =
             context.changes(false).await?.into_iter().map(|change| (change.id, change)).collect();
@@ -78,7 +79,10 @@ pub async fn until_at_rest(
             }
             known.insert(id, change);
         }
-        if known.values().all(is_at_rest) {
+        // Asking has made the broker look at the repository again, and what held a merge up may be gone.
+        let is_held = |change: &ChangeView| change.state == ChangeState::Merging && change.waits_for_owner;
+        let is_in_doubt = std::mem::take(&mut is_first) && known.values().any(is_held);
+        if known.values().all(is_at_rest) && !is_in_doubt {
             return Ok(ids.iter().map(|id| known[id].clone()).collect());
         }
         for line in context.inbox().await?.iter().filter(|line| Pending::of(line) == Some(Pending::Approval)) {
@@ -87,7 +91,7 @@ pub async fn until_at_rest(
                 tell(format!("@{} asks:\n{}\n{}", line.from, text::quoted(&line.body), render::how_to_answer(line.id)));
             }
         }
-        match tokio::time::timeout(LOOK_EVERY, events.next_change()).await {
+        match tokio::time::timeout(if is_in_doubt { LOOK_TAKES } else { LOOK_EVERY }, events.next_change()).await {
             Ok(changed) => changed?,
             Err(_) => events = Events::from_now(&context.client, context.crew()).await?,
         }
