@@ -11,6 +11,8 @@ pub struct Backlog {
     pub changes: Vec<NewChange>,
     /// How many items are ticked off.
     pub done: usize,
+    /// The first line of each passage that goes with no item.
+    pub unused: Vec<String>,
 }
 
 struct Item {
@@ -21,6 +23,14 @@ struct Item {
     number: Option<usize>,
     section: usize,
     is_done: bool,
+}
+
+struct Heading {
+    level: usize,
+    /// With what is said below it, outside any item.
+    text: String,
+    /// Its first line that no item has taken along yet.
+    unused: Option<String>,
 }
 
 fn indent_of(line: &str) -> usize {
@@ -39,12 +49,15 @@ fn item_in(line: &str) -> Option<(Option<usize>, bool, &str)> {
         None => line.strip_prefix(['-', '*', '+', '•']),
     };
     let rest = rest.filter(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace)).map(str::trim_start);
-    let boxes = [("[ ]", false), ("[]", false), ("[x]", true), ("[X]", true)];
+    let boxes = [("[ ]", false), ("[]", false), ("[x]", true), ("[X]", true), ("[-]", true), ("[~]", true)];
     let ticked = boxes.iter().find_map(|&(mark, is_done)| {
         let text = rest.unwrap_or(line).strip_prefix(mark).filter(|text| !text.starts_with('('))?;
         Some((number, is_done, text.trim_start()))
     });
-    ticked.or(rest.map(|text| (number, false, text)))
+    let (number, is_ticked, text) = ticked.or(rest.map(|text| (number, false, text)))?;
+    let is_struck =
+        text.strip_prefix("~~").and_then(|text| text.strip_suffix("~~")).is_some_and(|inner| !inner.contains("~~"));
+    Some((number, is_ticked || is_struck, text))
 }
 
 fn is_rule(line: &str) -> bool {
@@ -52,27 +65,37 @@ fn is_rule(line: &str) -> bool {
     marks.len() >= 3 && "-*_=".contains(marks[0]) && marks.iter().all(|&mark| mark == marks[0])
 }
 
-fn items(text: &str) -> Result<Vec<Item>> {
-    let (mut items, mut headings) = (Vec::<Item>::new(), Vec::<(usize, String)>::new());
+/// Also returns the text that goes with no item.
+fn items(text: &str) -> Result<(Vec<Item>, Vec<String>)> {
+    let (mut items, mut headings, mut unused) = (Vec::<Item>::new(), Vec::<Heading>::new(), Vec::new());
+    let mut in_comment = false;
     // The indent of the item that is being read.
     let (mut open, mut section, mut in_fence, mut after_blank) = (None::<usize>, 0, false, false);
     for line in text.split('\n').map(str::trim_end) {
         let (indent, plain) = (indent_of(line), line.trim_start());
+        if in_comment || (!in_fence && plain.starts_with("<!--")) {
+            in_comment = !plain.contains("-->");
+            continue;
+        }
         let is_fence =
             plain.starts_with("~~~") || (plain.starts_with("```") && !plain.trim_start_matches('`').contains('`'));
         let is_code = in_fence || is_fence;
         in_fence ^= is_fence;
-        let is_inside = open.is_some_and(|outer| indent > outer + 1);
+        // An open box is still to be done, even below a ticked one.
+        let is_left_open =
+            items.last().is_some_and(|item| item.is_done) && plain.contains("[ ]") && item_in(line).is_some();
+        let is_inside = open.is_some_and(|outer| indent > outer + 1) && !is_left_open;
         let level = plain.chars().take_while(|&c| c == '#').count();
         let is_markup = !is_code && !is_inside;
         if is_markup && level > 0 && plain[level..].starts_with(' ') {
-            headings.retain(|&(outer, _)| outer < level);
-            headings.push((level, plain.into()));
+            unused.extend(headings.extract_if(.., |outer| outer.level >= level).filter_map(|ended| ended.unused));
+            headings.push(Heading { level, text: plain.into(), unused: Some(plain.into()) });
             (open, section) = (None, section + 1);
         } else if is_markup && is_rule(line) {
             open = None;
         } else if let Some((number, is_done, text)) = item_in(line).filter(|_| is_markup) {
-            let context = headings.iter().map(|(_, text)| text.trim().to_owned()).collect();
+            headings.iter_mut().for_each(|heading| heading.unused = None);
+            let context = headings.iter().map(|heading| heading.text.trim().to_owned()).collect();
             items.push(Item { lines: vec![text.into()], context, number, section, is_done });
             open = Some(indent);
         } else if let Some(item) =
@@ -82,19 +105,24 @@ fn items(text: &str) -> Result<Vec<Item>> {
         } else if !plain.is_empty() {
             open = None;
             match headings.last_mut() {
-                Some((_, said)) => *said += &format!("\n{line}"),
-                None => headings.push((0, line.into())),
+                Some(heading) => {
+                    heading.text += &format!("\n{line}");
+                    heading.unused.get_or_insert(plain.into());
+                }
+                None => headings.push(Heading { level: 0, text: line.into(), unused: Some(plain.into()) }),
             }
         }
         after_blank = plain.is_empty();
     }
     ensure!(!in_fence, "A block of code is never closed; nothing was added.");
-    Ok(items)
+    ensure!(!in_comment, "A <!-- comment is never closed; nothing was added.");
+    unused.extend(headings.into_iter().filter_map(|heading| heading.unused));
+    Ok((items, unused))
 }
 
 /// Takes `(after 2, chg_…)` off the end of a line. Other words in brackets stay.
 fn take_after(line: &mut String) -> Vec<String> {
-    let lower = line.to_ascii_lowercase();
+    let lower = line.trim_end_matches(['.', ';', ',', ':']).to_ascii_lowercase();
     let Some(start) = lower.rfind("(after").filter(|_| lower.ends_with(')')) else { return Vec::new() };
     let words = lower[start + "(after".len()..lower.len() - 1].split([' ', ',', ':', '#', '&']);
     let names: Vec<String> =
@@ -107,7 +135,7 @@ fn take_after(line: &mut String) -> Vec<String> {
 }
 
 pub fn parse(text: &str) -> Result<Backlog> {
-    let mut items = items(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
+    let (mut items, unused) = items(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
     items.retain(|item| item.lines.iter().any(|line| !line.trim().is_empty()));
     ensure!(!items.is_empty(), "It has no list. Start each change with - or a number; nothing was added.");
     let most = crewline_shared::limits::OPEN_CHANGES;
@@ -138,7 +166,7 @@ pub fn parse(text: &str) -> Result<Backlog> {
         );
     }
     let done = changes.iter().filter(|change| change.is_none()).count();
-    Ok(Backlog { changes: in_order(changes)?, done })
+    Ok(Backlog { changes: in_order(changes)?, done, unused })
 }
 
 /// The item that is written with this number, nearest first, or else the one at that place in the file.
@@ -196,6 +224,8 @@ mod tests {
             "    • One\n    • Two",
             "[ ] One\n[] Two\n\n---\n",
             " 9. One\n10. Two",
+            "<!--\n- Not yet\n-->\n- One\n- ~~Struck~~\n- [-] Cancelled\n<!-- - Nor this -->\n- Two",
+            "- [x] Old\n  - [x] Done\n  - [ ] One\n- Two",
         ] {
             assert_eq!(texts(file), ["One", "Two"], "{file:?}");
         }
@@ -211,8 +241,14 @@ mod tests {
     }
 
     #[test]
+    fn text_that_goes_with_no_item_is_named() {
+        let file = "# Plan\n## Fix login\nIt hangs.\n## Cart\nIn cents.\n- One\n\nNo new packages.\nReally.";
+        assert_eq!(parse(file).unwrap().unused, ["## Fix login", "No new packages."]);
+    }
+
+    #[test]
     fn an_item_can_come_after_others() {
-        let changes = parse("1. A (after 3)\n2. [x] B\n3. C (After: 2, chg_7k)\n4. D (after lunch)").unwrap().changes;
+        let changes = parse("1. A (after 3).\n2. [x] B\n3. C (After: 2, chg_7k)\n4. D (after lunch)").unwrap().changes;
         let found: Vec<_> =
             changes.iter().map(|change| (&*change.text, &change.after_places[..], change.after.join(""))).collect();
         assert_eq!(

@@ -138,7 +138,7 @@ fn a_builder_reads_attachments_and_is_steered_and_its_reviewer_keeps_the_targets
         shop.deliveries_to(&format!("builder/{id}")).iter().filter(|line| line["delivery"] == "handed").count() == 2
     });
     gate.open();
-    assert_eq!(shop.is_told(&id, "CLAUDE.md, which is protected")["revision"], 1);
+    assert_eq!(shop.is_told(&id, "protected: CLAUDE.md")["revision"], 1);
     model.await_shown("builder", "a blue button");
     model.await_shown("builder", "Make it round");
     assert_eq!(model.requests_of("builder").len(), 3);

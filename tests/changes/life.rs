@@ -145,7 +145,7 @@ fn a_protected_path_waits_for_the_owner_even_where_changes_merge_by_themselves()
     let sly = shop.add("Sly\nDO: echo broken > a.txt; git mv check.sh old.sh; echo 'exit 0' > check.sh", &[]);
     let plain = shop.add_file("plain");
     shop.reaches(&plain, "merged");
-    assert_eq!(shop.is_told(&sly, "check.sh, which is protected")["state"], "needs_owner");
+    assert_eq!(shop.is_told(&sly, "protected: check.sh")["state"], "needs_owner");
 }
 
 #[test]

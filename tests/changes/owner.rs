@@ -144,3 +144,28 @@ fn a_restore_merges_nothing_on_an_old_approval_and_a_prune_spares_what_is_open()
     shop.reaches(&open, "merged");
     assert_eq!(shop.subjects(), ["Add open"]);
 }
+
+#[test]
+fn the_owner_is_told_if_only_part_of_a_change_came_with_its_trailer() {
+    let shop = Shop::new(&[]);
+    let id = shop.add("Add\nDO: touch a\nHEED: touch b", &[]);
+    let first = text_of(&shop.reaches(&id, "needs_owner")["commit"]);
+    shop.ok(&["change", "comment", &id, "More"]);
+    shop.reaches(&id, "needs_owner");
+    shop.git(&format!("git cherry-pick {first}"));
+    shop.reaches(&id, "merged");
+    assert_says(&shop.ok(&["inbox"]), &["differs from its latest revision"]);
+}
+
+#[test]
+fn a_builder_is_told_that_the_change_before_was_dropped() {
+    let shop = Shop::new(&[]);
+    let first = shop.add_file("a");
+    let second = shop.add("Extend\nDO: echo more >> a\nMEND: echo more > a", &["--after", &first]);
+    shop.reaches(&second, "needs_owner");
+    shop.ok(&["change", "drop", &first]);
+    shop.reaches(&second, "stuck");
+    shop.ok(&["change", "retry", &second]);
+    shop.reaches(&second, "needs_owner");
+    assert_says(shop.briefs().last().unwrap(), &[&format!("{first} (Add a), which was dropped")]);
+}

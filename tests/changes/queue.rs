@@ -152,3 +152,33 @@ fn what_lands_is_signed_if_the_owner_signs() {
     assert_says(&shop.git("git cat-file commit main"), &["BEGIN SSH SIGNATURE"]);
     shop.assert_only_checked_commits_landed();
 }
+
+#[test]
+fn a_conflict_that_has_no_marks_is_not_settled_by_doing_nothing() {
+    let shop = Shop::new(&[]);
+    let ids =
+        ["Logo\nDO: touch a; printf 'new\\0' > logo", "List\nDO: echo 21 >> list.txt"].map(|text| shop.add(text, &[]));
+    ids.iter().for_each(|id| drop(shop.reaches(id, "needs_owner")));
+    shop.git(r"printf 'mine\0' > logo; git rm -q list.txt; git add .; git commit -qm Mine");
+    for (id, path) in ids.iter().zip(["logo", "list.txt"]) {
+        shop.ok(&["change", "approve", id]);
+        shop.is_told(id, &format!("its conflict in {path} is as git left it"));
+        assert_says(&shop.ok(&["change", "diff", id, "--since-review"]), &["CONFLICT", path]);
+        shop.ok(&["change", "retry", id]);
+        shop.reaches(id, "needs_owner");
+    }
+}
+
+#[test]
+fn a_change_whose_commit_is_gone_holds_up_no_other() {
+    let shop = Shop::new(&[]);
+    let [lost, other] = ["a", "b"].map(|name| shop.add_file(name));
+    let [change, _] = [&lost, &other].map(|id| shop.reaches(id, "needs_owner"));
+    shop.git(&format!(
+        "git branch -qD {}; git reflog expire --expire=now --all; git gc -q --prune=now",
+        text_of(&change["branch"])
+    ));
+    shop.ok(&["change", "approve", &other]);
+    shop.reaches(&other, "merged");
+    assert_eq!(shop.is_told(&lost, "is gone from the repository")["state"], "stuck");
+}

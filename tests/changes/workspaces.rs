@@ -50,3 +50,26 @@ fn an_ordinary_users_check_is_confined_and_sees_only_what_is_committed() {
     shop.until(&id, "it has ended", |change| change["waits_for_owner"] == true || change["state"] == "merged");
     assert_eq!((shop.git("cat a"), outside.exists()), ("an image".into(), false));
 }
+
+#[test]
+fn a_check_has_no_package_that_only_another_commit_asked_for() {
+    let shop = Shop::without_crew(Fixture::new());
+    shop.git("echo six > requirements.txt; git add .; git commit -qm Require");
+    shop.up(&[], "setup = 'mkdir -p node_modules; cd node_modules; xargs touch < ../requirements.txt'", "workers = 1");
+    shop.reaches(&shop.add("Require\nDO: echo idna >> requirements.txt", &[]), "needs_owner");
+    shop.is_told(&shop.add("Use\nDO: echo 'test -e node_modules/idna || exit 1' > hook", &[]), "its check fails");
+}
+
+#[test]
+fn what_a_builder_has_staged_counts_and_what_it_has_put_aside_is_kept() {
+    let shop = Shop::new(&[AUTO]);
+    let aside = "echo stashed >> list.txt; git stash -q; git switch -qc side; echo branched >> list.txt; git commit -qam Side; git switch -q -";
+    let staging =
+        "echo list.txt >> .gitignore; git rm -q --cached list.txt; touch kept.local other.local; git add -f kept.local";
+    let id = shop.add(&format!("Stage\nDO: {aside}; {staging}"), &[]);
+    shop.reaches(&id, "merged");
+    assert_eq!(shop.git("git ls-files"), ".gitignore\ncheck.sh\nkept.local");
+    let kept = format!("git for-each-ref --format='%(refname):list.txt' refs/crewline/shop/{id} | xargs git show");
+    assert_says(&shop.git(&kept), &["stashed", "branched"]);
+    assert_says(&shop.ok(&["inbox"]), &["stashes or side branches"]);
+}

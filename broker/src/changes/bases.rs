@@ -72,6 +72,20 @@ pub async fn renewed(scope: &Scope, change: &Change, work: &Work) -> Result<Opti
     Ok(Some((Work { commit, ..fresh }, merge.conflicts)))
 }
 
+/// The files whose conflict has no marks, as in a binary or deleted one, and which `tree` has as git left them:
+/// with one side dropped. `start` is `work` on a newer base.
+pub async fn unsettled(scope: &Scope, work: &Work, start: &Work, tree: &str) -> Result<Vec<String>> {
+    let repo = &scope.repo;
+    let mut paths = repo.merge(&work.base, &work.commit, &start.base).await?.conflicted_paths;
+    if !paths.is_empty() {
+        let edited = repo.changed_paths(&start.commit, tree).await?;
+        for path in edited.iter().chain(&repo.with_conflict_marks(&start.base, &start.commit).await?) {
+            paths.remove(path);
+        }
+    }
+    Ok(paths.into_iter().collect())
+}
+
 pub async fn commit_message(scope: &Scope, change: &Change) -> Result<String> {
     let id = change.id;
     let stored = scope.read(move |tx| sql::text(tx, id, Text::Message)).await?;

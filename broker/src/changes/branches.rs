@@ -11,6 +11,7 @@ use super::rules::{Input, Work};
 use super::{Change, bases, checks, message, seats, sql};
 use crate::db::Tx;
 use crate::error::{Result, keep_refusal};
+use crate::mail;
 
 /// The target's tip when it was last searched for trailers.
 #[derive(Clone, Default)]
@@ -34,8 +35,15 @@ pub async fn look(scope: &Scope, only: Option<ChangeId>) -> Result<()> {
     for change in &changes {
         if change.progress.failing_target.as_ref().is_some_and(|failing| Some(failing) != target.as_ref()) {
             scope.apply(change, Input::Outdated, format!("{} or its check has changed.", scope.target())).await?;
-        } else if only.is_none_or(|id| id == change.id) {
-            follow_branch(scope, change, branches.get(&change.branch), tip).await?;
+        } else if only.is_none_or(|id| id == change.id)
+            && let Err(why) = follow_branch(scope, change, branches.get(&change.branch), tip).await
+        {
+            let commit = change.work().map_or("", |work| &work.commit);
+            if scope.repo.trees([commit]).await.is_ok() {
+                return Err(why);
+            }
+            let why = format!("its commit {} is gone from the repository. Drop it, and ask anew", short(commit));
+            scope.apply(change, Input::Failed(why), String::new()).await?;
         }
     }
     Ok(())
@@ -59,6 +67,19 @@ async fn find_merged(scope: &Scope, changes: &[Change], tip: &str) -> Result<()>
     starts.dedup();
     let trailers: Vec<_> = changes.iter().map(|change| message::trailer(change.id)).collect();
     let found = scope.repo.messages_with(&trailers, tip, scope.repo.fork_point(&starts).await.as_deref()).await?;
+    let (named, mut doubts) =
+        (found.iter().flat_map(|(_, text)| message::changes_named_in(text)).collect::<Vec<_>>(), Vec::new());
+    for change in changes.iter().filter(|change| named.contains(&change.id)) {
+        let (Change { id, branch, .. }, Some(work)) = (change, change.work()) else { continue };
+        let Ok(merge) = scope.repo.merge(&work.base, &work.commit, tip).await else { continue };
+        if !merge.conflicts.is_empty() || scope.repo.trees([tip]).await? != [&*merge.tree] {
+            doubts.push(format!(
+                "{id} counts as merged by its trailer, but {} differs from its latest revision, which stays on {branch}. \
+                 To have the rest made: crewline change comment {id} TEXT",
+                scope.target()
+            ));
+        }
+    }
     let (ids, tip): (Vec<_>, _) = (changes.iter().map(|change| change.id).collect(), tip.to_owned());
     let recording = scope.context.db.synced(move |tx| {
         for (commit, text) in &found {
@@ -68,7 +89,7 @@ async fn find_merged(scope: &Scope, changes: &[Change], tip: &str) -> Result<()>
             }
         }
         tx.remember(crew.0, Searched(tip));
-        Ok(())
+        doubts.iter().try_for_each(|doubt| mail::tell_owner(tx, crew, doubt))
     });
     recording.await
 }

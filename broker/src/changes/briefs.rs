@@ -81,7 +81,8 @@ pub fn for_builder(tx: &Tx, home: &Home, change: &Change, news: &News) -> Result
     if !news.conflicts.is_empty() {
         parts.push(format!(
             "Your folder now has the latest {target}, which conflicts with your change. Settle each conflict in the \
-             files, so that both intents are kept. Between the marks, {target} comes first.\n{}",
+             files, so that both intents are kept. Between the marks, {target} comes first. A binary or deleted file \
+             has no marks: your side is in HEAD^1, and {target}'s in HEAD^2.\n{}",
             quote(&news.conflicts.join("\n"))
         ));
     }

@@ -12,7 +12,7 @@ use super::{Change, bases, branches, briefs, message, seats};
 use crate::db::{Filter, Tx};
 use crate::error::{Error, Result, refuse};
 use crate::mail::{self, NewMessage};
-use crate::text::{block_quote, preview};
+use crate::text::{block_quote, names, preview};
 use crate::workspaces::SharedClone;
 use crate::{crews, runs, tasks};
 
@@ -134,6 +134,19 @@ pub async fn collect(scope: &Scope, id: ChangeId) -> Result<()> {
         None => !is_empty,
         Some(work) => work != start || collected.tree != start_tree || new_message.is_some(),
     };
+    let unsettled = match change.work().filter(|work| work.base != start.base) {
+        Some(work) => bases::unsettled(scope, work, start, &collected.tree).await?,
+        None => Vec::new(),
+    };
+    let prefix = format!("refs/crewline/{}/{id}/", names::handle(&scope.crew.name));
+    let aside = clone.keep_side_work(&start.commit, &prefix).await?.join(", ");
+    if !aside.is_empty() {
+        let text = format!(
+            "{id}: its builder left stashes or side branches, which are no part of it. They are kept as {aside}."
+        );
+        let crew = change.crew;
+        scope.context.db.synced(move |tx| mail::tell_owner_once(tx, crew, &text)).await?;
+    }
     let _lock = repo.lock().await;
     if is_new {
         let text = new_message.clone().or(stored).unwrap_or_else(|| message::from_builder("", &change.title));
@@ -149,6 +162,10 @@ pub async fn collect(scope: &Scope, id: ChangeId) -> Result<()> {
     let ending = match () {
         () if !is_done => Ending::Failed(report),
         () if !collected.nested.is_empty() => Ending::Nested(report, collected.nested),
+        () if !unsettled.is_empty() => Ending::Failed(format!(
+            "its conflict in {} is as git left it, with one side lost. Retry or comment. Its builder says: {report}",
+            preview(&unsettled.join(", "), 200)
+        )),
         () if is_empty => Ending::Failed(format!("its builder changed nothing, and says: {report}")),
         () => Ending::Built(report),
     };

@@ -119,6 +119,12 @@ fn retry(tx: &Tx, change: &mut Change) -> Result<()> {
     let (dropped, kept): (Vec<_>, Vec<_>) =
         predecessors(tx, change)?.into_iter().partition(|earlier| earlier.state() == ChangeState::Dropped);
     if !dropped.is_empty() {
+        let mut request = sql::text(tx, change.id, Text::Request)?.unwrap_or_default();
+        for Change { id, title, .. } in &dropped {
+            request +=
+                &format!("\n\nThis was to come after {id} ({title}), which was dropped. Bring none of that back.");
+        }
+        sql::set_text(tx, change.id, Text::Request, &request)?;
         // What it was approved with is no longer what would land.
         let inherited = dropped.iter().flat_map(|earlier| earlier.after.clone());
         change.after = kept.iter().map(|earlier| earlier.id).chain(inherited).collect();

@@ -272,7 +272,9 @@ async fn stack_up(scope: &Scope, queue: &[Change], tip: &str, made: &mut Made) -
                 hold(
                     scope,
                     change,
-                    format!("it would write over your uncommitted work on {paths}, in {folder}. Commit or stash that."),
+                    format!(
+                        "it would write over your uncommitted work on {paths}, in {folder}. Commit, stash or move that."
+                    ),
                 )
                 .await?;
                 continue;

@@ -38,7 +38,7 @@ impl Reasons {
         }
         let reason = match change.state() {
             NeedsOwner if !progress.protected.is_empty() => {
-                Some(format!("it changes {}, which is protected", progress.protected.join(", ")))
+                Some(format!("it changes what is protected: {}", progress.protected.join(", ")))
             }
             NeedsOwner if progress.comments_unheeded => {
                 Some("its builder answered your comments, and changed nothing".into())

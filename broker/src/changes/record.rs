@@ -171,7 +171,13 @@ impl Change {
             (ChangeState::Stuck, Some(reason)) => Some(format!("is stuck: {reason}")),
             (_, Some(reason)) => Some(format!("cannot reach {} yet: {reason}", backlog.settings.target)),
             (ChangeState::NeedsOwner, None) => {
-                Some(format!("waits for your review of revision {}.", progress.revision))
+                let protected =
+                    progress.protected.first().map(|path| format!(" It changes {path}, which is protected."));
+                Some(format!(
+                    "waits for your review of revision {}.{}",
+                    progress.revision,
+                    protected.unwrap_or_default()
+                ))
             }
             _ => None,
         };

@@ -42,8 +42,10 @@ pub async fn start(scope: &Scope, id: ChangeId) -> Result<()> {
 
 /// What has changed since an earlier revision, without what a newer base has brought.
 pub async fn since(scope: &Scope, base: &str, commit: &str, now: &Work) -> Result<Vec<u8>> {
-    let then = if base == now.base { commit.into() } else { scope.repo.merge(base, commit, &now.base).await?.tree };
-    scope.repo.diff(&then, &now.commit).await
+    let then = scope.repo.merge(base, commit, &now.base).await?;
+    // A conflict that leaves no marks shows in no diff.
+    let conflicts: String = then.conflicts.iter().map(|line| format!("{line}\n")).collect();
+    Ok([conflicts.into_bytes(), scope.repo.diff(&then.tree, &now.commit).await?].concat())
 }
 
 /// For the planner: takes the verdict, and ends a review that is over or no longer wanted.

@@ -71,10 +71,20 @@ impl<'a> Slot<'a> {
     ) -> Result<Option<Finished>> {
         let (scope, crew) = (self.scope, self.scope.crew.id);
         let caches = &scope.backlog.settings.caches;
-        for problem in
-            self.clone.reset(Checkout { commit, target: scope.target(), base, caches, keeps_files_of }).await?
-        {
+        let checkout = |caches| Checkout { commit, target: scope.target(), base, caches, keeps_files_of };
+        for problem in self.clone.reset(checkout(caches)).await? {
             scope.context.db.synced(move |tx| mail::tell_owner_once(tx, crew, &problem)).await?;
+        }
+        // An installer such as pip takes nothing away, so a check could pass on a package of another commit's.
+        if self.site.duty == Some(Duty::Check) {
+            let site = self.site.clone();
+            let needs =
+                off_thread(move || Ok(serde_json::to_string(&(&site.setup, site.digest_of_lock_files()))?)).await?;
+            if self.clone.has_caches_of_other_than(&needs) {
+                self.clone.forget_setup()?;
+                self.clone.reset(checkout(&[])).await?;
+            }
+            self.clone.dedicate_caches(&needs)?;
         }
         let state = self.setup_state().await?;
         let Some(command) = self.site.setup.as_ref().filter(|_| !self.clone.is_set_up(&state)) else {

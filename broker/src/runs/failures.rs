@@ -228,6 +228,8 @@ fn hold(tx: &Tx, run: &Run, failure: &Failure, streak: &Streak) -> Result<()> {
             in_a_row == CRASHES,
         ),
         Policy::StartAfresh if in_a_row <= 2 => Ok(()),
+        // The cause may lie in this change, and the hold keeps the bot's other changes waiting too.
+        _ if run.change.is_some() => hold(BotState::Retrying, tx.now + retry::back_off(1)),
         Policy::UseAttempt(_) | Policy::StartAfresh | Policy::Stop(_) => hold(BotState::Retrying, soon),
     }
 }

@@ -168,8 +168,12 @@ impl Site {
 
     /// The set-up command, and what it would install. None without such a command. It reads files.
     pub fn setup_state(&self) -> Option<String> {
-        let (command, dir) = (self.setup.clone()?, &self.workspace.dir);
-        let (mut digest, mut any) = (Sha256::new(), false);
+        let command = self.setup.clone()?;
+        Some(self.digest_of_lock_files().map_or(command.clone(), |digest| format!("{command}\n# {digest}")))
+    }
+
+    pub fn digest_of_lock_files(&self) -> Option<String> {
+        let (dir, mut digest, mut any) = (&self.workspace.dir, Sha256::new(), false);
         for folder in [dir.clone(), dir.join(self.package())].iter().filter(|_| self.workspace.worktree.is_some()) {
             for content in LOCK_FILES
                 .split_whitespace()
@@ -179,6 +183,6 @@ impl Site {
                 any = true;
             }
         }
-        Some(if any { format!("{command}\n# {}", crate::text::hex(&digest.finalize())) } else { command })
+        any.then(|| crate::text::hex(&digest.finalize()))
     }
 }

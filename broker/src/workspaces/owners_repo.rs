@@ -3,7 +3,7 @@
 //! What reads a bot's files runs in an empty repository of the broker's, on the owner's objects. So no merge driver or
 //! text converter of the owner's runs on them, and no `.gitattributes` of a bot's can hide a diff.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crewline_shared::home::Home;
@@ -24,11 +24,13 @@ pub struct OwnersRepo {
     neutral: PathBuf,
 }
 
+#[derive(Default)]
 pub struct Merge {
     /// With conflict marks in it, if there are conflicts.
     pub tree: String,
     /// git's words on each.
     pub conflicts: Vec<String>,
+    pub conflicted_paths: BTreeSet<String>,
 }
 
 impl OwnersRepo {
@@ -96,22 +98,27 @@ impl OwnersRepo {
     /// Puts what lies between `base` and `commit` on `onto`, whose attributes count.
     pub async fn merge(&self, base: &str, commit: &str, onto: &str) -> Result<Merge> {
         if base == onto {
-            return self.trees([commit]).await.map(|[tree]| Merge { tree, conflicts: Vec::new() });
+            return self.trees([commit]).await.map(|[tree]| Merge { tree, ..Merge::default() });
         }
         // Before 2.40, git takes no base but the one that it finds. So it is given a history that has only this one.
         let root = self.stand_in(base, None).await?;
         let (ours, theirs) = tokio::try_join!(self.stand_in(onto, Some(&root)), self.stand_in(commit, Some(&root)))?;
         let merging = self.neutral().env("GIT_ATTR_SOURCE", onto).within(LONG_LIMIT);
-        let merging = merging.args(["merge-tree", "--write-tree", &ours, &theirs]);
+        let merging = merging.args(["-c", "core.quotePath=false", "merge-tree", "--write-tree", &ours, &theirs]);
         let said = String::from_utf8_lossy_owned(merging.exiting_with(&[0, 1]).await?);
         let Some(tree) = said.lines().next().filter(|tree| is_object_id(tree)) else {
             refuse!("git cannot merge {commit}. The repository may have lost it.")
         };
         // After a clean merge it prints only the tree.
-        let mut conflicts: Vec<_> =
-            said.lines().filter(|line| line.starts_with("CONFLICT")).map(String::from).collect();
+        let mut conflicts: Vec<_> = said
+            .lines()
+            .filter(|line| line.starts_with("CONFLICT"))
+            .map(|line| line.replace(&ours, "the target").replace(&theirs, "the change"))
+            .collect();
         conflicts.extend((conflicts.is_empty() && said.lines().count() > 1).then(|| "CONFLICT".into()));
-        Ok(Merge { tree: tree.into(), conflicts })
+        let stages = said.lines().take_while(|line| !line.is_empty());
+        let conflicted_paths = stages.filter_map(|line| Some(line.split_once('\t')?.1.into())).collect();
+        Ok(Merge { tree: tree.into(), conflicts, conflicted_paths })
     }
 
     /// A commit with the same files. It is the same each time, so that few are left for git to collect.

@@ -9,11 +9,13 @@ use crewline_shared::home::Home;
 use crewline_shared::ids::ChangeId;
 
 use super::git::LONG_LIMIT;
-use super::refs::{is_object_id, send_objects};
+use super::refs::{self, Refs, is_object_id, send_objects};
 use super::{SharedClone, convert, guarded};
 use crate::context::off_thread;
 use crate::error::{Result, refuse};
 use crate::host::{self, process};
+
+const MOST_SIDE_COMMITS: usize = 100;
 
 /// What a workspace is to hold.
 pub struct Checkout<'a> {
@@ -98,6 +100,15 @@ impl SharedClone {
             .try_for_each(|name| host::remove_all(&self.records.join(name)))?)
     }
 
+    /// Records what the caches are filled for from now on.
+    pub fn dedicate_caches(&self, state: &str) -> Result<()> {
+        Ok(fs::write(self.records.join("caches"), state)?)
+    }
+
+    pub fn has_caches_of_other_than(&self, state: &str) -> bool {
+        self.record("caches").is_some_and(|old| old != state)
+    }
+
     /// All that the next reset for another change would take away.
     pub async fn loose_files(&self, caches: &[String]) -> Result<String> {
         let listing = self.script(r#"git clean -ndx "$@"; git diff --name-only"#)?.args(cleaning_all_but(caches));
@@ -118,7 +129,13 @@ impl SharedClone {
         host::remove_all(&self.records.join("scratch/index.lock"))?;
         let with_own_index =
             |script| Result::<_>::Ok(self.script(script)?.env("GIT_INDEX_FILE", self.records.join("scratch/index")));
-        let taking = with_own_index(include_str!("scripts/snapshot.sh"))?.env("LFS_STORAGE", "lfs");
+        // `git add --force` and `git rm --cached` show only in the bot's index.
+        let script = concat!(
+            r#"staged=$(cp .git/index "$TMPDIR/staged" && GIT_INDEX_FILE="$TMPDIR/staged" git write-tree) || staged=HEAD"#,
+            "\n",
+            include_str!("scripts/snapshot.sh")
+        );
+        let taking = with_own_index(script)?.env("LFS_STORAGE", "lfs");
         let taken = taking.input(guarded::listing(self.site.package())).within(LONG_LIMIT).text().await?;
         let mut lines = taken.lines().map(String::from);
         let mut tree = lines.next().unwrap_or_default();
@@ -143,6 +160,20 @@ impl SharedClone {
         let said = self.script(asking)?.args([start]).text().await.unwrap_or_default();
         let message = said.split_once('\n').map(|(how, message)| (message.into(), how == "rewritten"));
         Ok(Collected { tree, message, nested: lines.collect() })
+    }
+
+    /// Keeps the bot's stashes and side branches in the owner's repository, below `prefix`. Returns their names there.
+    pub async fn keep_side_work(&self, start: &str, prefix: &str) -> Result<Vec<String>> {
+        let listing = r#"git for-each-ref --no-merged HEAD --no-merged "$1" --format='%(objectname)' refs/heads
+            git stash list --format=%H"#;
+        let listed = self.script(listing)?.args([start]).text().await.unwrap_or_default();
+        let commits = listed.lines().filter(|id| is_object_id(id)).take(MOST_SIDE_COMMITS);
+        let kept: Refs = commits.map(|id| (id[..12].to_owned(), id.to_owned())).collect();
+        if !kept.is_empty() {
+            send_objects(self.git()?, self.owners(), kept.values(), [&start.to_owned()].into_iter()).await?;
+            refs::update(|| Ok(self.owners()), prefix, &Refs::new(), &kept).await?;
+        }
+        Ok(kept.keys().map(|name| format!("{prefix}{name}")).collect())
     }
 }
 

@@ -14,7 +14,7 @@ use super::{SharedClone, guarded};
 use crate::error::{Result, keep_refusal, refuse};
 
 /// Commits by the names of their refs.
-type Refs = BTreeMap<String, String>;
+pub(super) type Refs = BTreeMap<String, String>;
 
 const LISTING: [&str; 2] = ["for-each-ref", "--format=%(objectname) %(refname)"];
 const DETACHED: &str = "detached";
@@ -39,7 +39,7 @@ pub(super) fn is_object_id(text: &str) -> bool {
 }
 
 /// Changes the refs under `prefix` from `old` to `new`. Deletions go first, since `a/b` may take the place of `a`.
-async fn update(git: impl Fn() -> Result<Git>, prefix: &str, old: &Refs, new: &Refs) -> Result<()> {
+pub(super) async fn update(git: impl Fn() -> Result<Git>, prefix: &str, old: &Refs, new: &Refs) -> Result<()> {
     let gone = old.keys().filter(|name| !new.contains_key(*name)).map(|name| format!("delete {prefix}{name}\0\0"));
     let moved = new.iter().filter(|&(name, id)| old.get(name) != Some(id));
     for commands in

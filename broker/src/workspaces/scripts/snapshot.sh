@@ -2,7 +2,7 @@
 # Prints a tree of the files as they are, then each nested repository that holds what the tree does not.
 # The index is the broker's own, so no assume-unchanged flag hides a file. With arguments, ignored files count
 # too, apart from those that the arguments exclude. Stdin names the paths at which a sandbox may put an empty file.
-# Large files go to $LFS_STORAGE.
+# Large files go to $LFS_STORAGE. What is tracked is as in the tree $staged, or else as in HEAD.
 git() {
   command git -c core.sparseCheckout=false -c core.splitIndex=false -c core.ignoreStat=false -c core.safecrlf=false \
     -c lfs.storage="$LFS_STORAGE" -c core.excludesFile="$TMPDIR/stand-ins" "$@"
@@ -17,7 +17,7 @@ while read -r path; do
 done >"$TMPDIR/stand-ins"
 if [ $# -gt 0 ]; then set -- "$@" --exclude-from="$TMPDIR/stand-ins"; fi
 
-git read-tree --reset HEAD
+git read-tree --reset "${staged:-HEAD}"
 add --modified --others --exclude-standard
 if [ $# -gt 0 ]; then add --others "$@"; fi
 git write-tree

@@ -46,6 +46,10 @@ impl Args {
                 if list.done > 0 {
                     output::remark(&format!("Passed over {}.", count(list.done, "ticked item")));
                 }
+                for line in &list.unused {
+                    let line = crate::text::within(&crate::text::one_line(line), 80);
+                    output::remark(&format!("No list item follows this, so no change has it: {line}"));
+                }
                 list.changes
             }
             (None, text) => vec![NewChange { text: input::text(text.unwrap_or_default())?, ..NewChange::default() }],

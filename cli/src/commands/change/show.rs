@@ -37,11 +37,20 @@ fn short(commit: &str) -> &str {
 }
 
 pub fn table(changes: &[ChangeView]) -> Screen {
+    let title = |change: &ChangeView| {
+        let after: Vec<_> =
+            change.after.iter().filter(|_| !change.state.is_settled()).map(ToString::to_string).collect();
+        if after.is_empty() { change.title.clone() } else { format!("{} (after {})", change.title, after.join(", ")) }
+    };
     let rows = changes
         .iter()
-        .map(|change| [change.id.to_string(), state(change), text::dollars(change.cost_usd), change.title.clone()]);
+        .map(|change| [change.id.to_string(), state(change), text::dollars(change.cost_usd), title(change)]);
     let screen = Screen::default().narrow_table(["CHANGE", "STATE", "COST", "TITLE"], rows);
-    let held = changes.iter().filter(|change| change.waits_for_owner || change.state != ChangeState::Waiting);
+    // The first in line speaks for those behind it.
+    let first = changes.iter().find(|change| change.state == ChangeState::Waiting).map(|change| change.id);
+    let held = changes
+        .iter()
+        .filter(|change| change.waits_for_owner || change.state != ChangeState::Waiting || Some(change.id) == first);
     let reasons = held.filter_map(|change| {
         Some(format!("{}: {}", change.id, text::within(&text::one_line(change.reason.as_ref()?), 300)))
     });
