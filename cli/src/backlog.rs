@@ -68,7 +68,8 @@ fn is_rule(line: &str) -> bool {
 /// Also returns the text that goes with no item.
 fn items(text: &str) -> Result<(Vec<Item>, Vec<String>)> {
     let (mut items, mut headings, mut unused) = (Vec::<Item>::new(), Vec::<Heading>::new(), Vec::new());
-    let mut in_comment = false;
+    // The indent of the last outermost item, if that is ticked.
+    let (mut ticked, mut in_comment) = (None, false);
     // The indent of the item that is being read.
     let (mut open, mut section, mut in_fence, mut after_blank) = (None::<usize>, 0, false, false);
     for line in text.split('\n').map(str::trim_end) {
@@ -81,10 +82,13 @@ fn items(text: &str) -> Result<(Vec<Item>, Vec<String>)> {
             plain.starts_with("~~~") || (plain.starts_with("```") && !plain.trim_start_matches('`').contains('`'));
         let is_code = in_fence || is_fence;
         in_fence ^= is_fence;
+        let is_nested_in = |outer: Option<usize>| outer.is_some_and(|outer| indent > outer + 1);
         // An open box is still to be done, even below a ticked one.
-        let is_left_open =
-            items.last().is_some_and(|item| item.is_done) && plain.contains("[ ]") && item_in(line).is_some();
-        let is_inside = open.is_some_and(|outer| indent > outer + 1) && !is_left_open;
+        let is_left_open = is_nested_in(ticked)
+            && item_in(line)
+                .is_some_and(|(_, is_done, text)| !is_done && plain[..plain.len() - text.len()].contains("[ ]"))
+            && (open == ticked || !is_nested_in(open));
+        let is_inside = (is_nested_in(open) || (open.is_some() && is_nested_in(ticked))) && !is_left_open;
         let level = plain.chars().take_while(|&c| c == '#').count();
         let is_markup = !is_code && !is_inside;
         if is_markup && level > 0 && plain[level..].starts_with(' ') {
@@ -98,6 +102,9 @@ fn items(text: &str) -> Result<(Vec<Item>, Vec<String>)> {
             let context = headings.iter().map(|heading| heading.text.trim().to_owned()).collect();
             items.push(Item { lines: vec![text.into()], context, number, section, is_done });
             open = Some(indent);
+            if !is_left_open {
+                ticked = open.filter(|_| plain[..plain.len() - text.len()].contains(['x', 'X']));
+            }
         } else if let Some(item) =
             items.last_mut().filter(|_| open.is_some() && (!is_markup || !after_blank || plain.is_empty()))
         {
@@ -225,10 +232,12 @@ mod tests {
             "[ ] One\n[] Two\n\n---\n",
             " 9. One\n10. Two",
             "<!--\n- Not yet\n-->\n- One\n- ~~Struck~~\n- [-] Cancelled\n<!-- - Nor this -->\n- Two",
+            "- ~~Struck~~\n  - [ ] Its step\n- [x] Old\n  - [ ] One\n  - [ ] Two",
             "- [x] Old\n  - [x] Done\n  - [ ] One\n- Two",
         ] {
             assert_eq!(texts(file), ["One", "Two"], "{file:?}");
         }
+        assert_eq!(texts("- [x] Old\n  - [ ] One\n  - a note"), ["One\n  - a note"]);
         assert_eq!(texts("- One\n  ```make test```\n- Two").len(), 2);
     }
 

@@ -166,6 +166,7 @@ fn a_conflict_that_has_no_marks_is_not_settled_by_doing_nothing() {
         assert_says(&shop.ok(&["change", "diff", id, "--since-review"]), &["CONFLICT", path]);
         shop.ok(&["change", "retry", id]);
         shop.reaches(id, "needs_owner");
+        assert_says(shop.briefs().last().unwrap(), &[&format!("conflict in {path}"), "HEAD^1"]);
     }
 }
 
@@ -181,4 +182,22 @@ fn a_change_whose_commit_is_gone_holds_up_no_other() {
     shop.ok(&["change", "approve", &other]);
     shop.reaches(&other, "merged");
     assert_eq!(shop.is_told(&lost, "is gone from the repository")["state"], "stuck");
+}
+
+#[test]
+fn a_file_that_both_sides_renamed_is_settled_by_choosing_a_name() {
+    let shop = Shop::new(&[]);
+    let id = shop.add("Rename\nDO: mv list.txt new.txt\nMEND: rm mine.txt", &[]);
+    shop.reaches(&id, "needs_owner");
+    shop.git("git mv list.txt mine.txt; git commit -qm Mine");
+    shop.ok(&["change", "approve", &id]);
+    shop.until(&id, "it is settled", |change| change["state"] == "needs_owner" && change["revision"] == 2);
+}
+
+#[test]
+fn an_untracked_file_keeps_its_folder_from_becoming_a_file() {
+    let shop = Shop::new(&[AUTO]);
+    shop.git("mkdir old; touch old/a old/my.local; git add .; git commit -qm Folder");
+    shop.is_told(&shop.add("Replace\nDO: rm -r old; echo new > old", &[]), "your uncommitted work on old/my.local");
+    shop.reaches(&shop.add_file("other"), "merged");
 }

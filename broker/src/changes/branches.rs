@@ -43,7 +43,9 @@ pub async fn look(scope: &Scope, only: Option<ChangeId>) -> Result<()> {
                 return Err(why);
             }
             let why = format!("its commit {} is gone from the repository. Drop it, and ask anew", short(commit));
-            scope.apply(change, Input::Failed(why), String::new()).await?;
+            if change.state() != ChangeState::Stuck {
+                scope.apply(change, Input::Failed(why), String::new()).await?;
+            }
         }
     }
     Ok(())
@@ -67,12 +69,12 @@ async fn find_merged(scope: &Scope, changes: &[Change], tip: &str) -> Result<()>
     starts.dedup();
     let trailers: Vec<_> = changes.iter().map(|change| message::trailer(change.id)).collect();
     let found = scope.repo.messages_with(&trailers, tip, scope.repo.fork_point(&starts).await.as_deref()).await?;
-    let (named, mut doubts) =
-        (found.iter().flat_map(|(_, text)| message::changes_named_in(text)).collect::<Vec<_>>(), Vec::new());
-    for change in changes.iter().filter(|change| named.contains(&change.id)) {
-        let (Change { id, branch, .. }, Some(work)) = (change, change.work()) else { continue };
-        let Ok(merge) = scope.repo.merge(&work.base, &work.commit, tip).await else { continue };
-        if !merge.conflicts.is_empty() || scope.repo.trees([tip]).await? != [&*merge.tree] {
+    let mut doubts = Vec::new();
+    for change @ Change { id, branch, .. } in changes {
+        let newest = found.iter().find(|(_, text)| message::changes_named_in(text).any(|named| named == *id));
+        let (Some((landed, _)), Some(work)) = (newest, change.work()) else { continue };
+        let Ok(merge) = scope.repo.merge(&work.base, &work.commit, landed).await else { continue };
+        if !merge.conflicts.is_empty() || scope.repo.trees([landed]).await? != [&*merge.tree] {
             doubts.push(format!(
                 "{id} counts as merged by its trailer, but {} differs from its latest revision, which stays on {branch}. \
                  To have the rest made: crewline change comment {id} TEXT",

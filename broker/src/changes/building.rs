@@ -160,12 +160,9 @@ pub async fn collect(scope: &Scope, id: ChangeId) -> Result<()> {
         let _ = branches::look(scope, Some(id)).await;
     }
     let ending = match () {
+        () if !unsettled.is_empty() => Ending::Unsettled(report, unsettled),
         () if !is_done => Ending::Failed(report),
         () if !collected.nested.is_empty() => Ending::Nested(report, collected.nested),
-        () if !unsettled.is_empty() => Ending::Failed(format!(
-            "its conflict in {} is as git left it, with one side lost. Retry or comment. Its builder says: {report}",
-            preview(&unsettled.join(", "), 200)
-        )),
         () if is_empty => Ending::Failed(format!("its builder changed nothing, and says: {report}")),
         () => Ending::Built(report),
     };
@@ -185,6 +182,7 @@ fn save_work(tx: &Tx, id: ChangeId, work: Work, message: Option<String>) -> Resu
 enum Ending {
     Built(String),
     Nested(String, Vec<String>),
+    Unsettled(String, Vec<String>),
     Failed(String),
 }
 
@@ -207,6 +205,14 @@ fn finish(tx: &Tx, id: ChangeId, ending: Ending) -> Result<()> {
             if change.progress.fault.is_none_or(|fault| fault == Fault::Unfinished) {
                 sql::set_text(tx, id, Text::Fault, &why)?;
             }
+            change.apply(tx, Input::Failed(preview(&why, REASON_CHARS)), "")
+        }
+        Ending::Unsettled(report, paths) => {
+            let why =
+                format!("its conflict in {} is as git left it, with one side lost", preview(&paths.join(", "), 200));
+            sql::set_text(tx, id, Text::Fault, &format!("{why}. Your side is in HEAD^1, and the target's in HEAD^2."))?;
+            change.progress.fault = Some(Fault::Unfinished);
+            let why = format!("{why}. After a retry, its builder may leave that so. It says: {report}");
             change.apply(tx, Input::Failed(preview(&why, REASON_CHARS)), "")
         }
         Ending::Nested(result, paths) => {

@@ -80,8 +80,14 @@ impl OwnersRepo {
         // A tracked file may give way to a folder, and the reverse.
         if !paths.is_empty() {
             let deleted = self.paths(from, to, "--diff-filter=D").await?;
-            paths.retain(|path| !deleted.iter().any(|deleted| Path::new(deleted).starts_with(path)));
             paths.dedup();
+            let gives_way = |path: &mut String| deleted.iter().any(|deleted| Path::new(deleted).starts_with(&*path));
+            let tracked: Vec<_> = paths.extract_if(.., gives_way).collect();
+            if !tracked.is_empty() {
+                let listing =
+                    Git::at(folder).args(["--literal-pathspecs", "ls-files", "--others", "-z", "--"]).args(&tracked);
+                paths.extend(listing.text().await?.split_terminator('\0').map(String::from));
+            }
         }
         if !edited.is_empty() {
             paths.extend(

@@ -116,8 +116,12 @@ impl OwnersRepo {
             .map(|line| line.replace(&ours, "the target").replace(&theirs, "the change"))
             .collect();
         conflicts.extend((conflicts.is_empty() && said.lines().count() > 1).then(|| "CONFLICT".into()));
-        let stages = said.lines().take_while(|line| !line.is_empty());
-        let conflicted_paths = stages.filter_map(|line| Some(line.split_once('\t')?.1.into())).collect();
+        // A path is listed once for each version of it. One that has only one version has merely been renamed.
+        let versions =
+            said.lines().take_while(|line| !line.is_empty()).filter_map(|line| Some(line.split_once('\t')?.1));
+        let versions: Vec<_> = versions.collect();
+        let conflicted_paths =
+            versions.array_windows().filter(|[one, next]| one == next).map(|&[path, _]| path.into()).collect();
         Ok(Merge { tree: tree.into(), conflicts, conflicted_paths })
     }
 
