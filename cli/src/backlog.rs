@@ -119,7 +119,7 @@ fn items(text: &str) -> Result<(Vec<Item>, Vec<String>)> {
                 None => headings.push(Heading { level: 0, text: line.into(), unused: Some(plain.into()) }),
             }
         }
-        after_blank = plain.is_empty();
+        (after_blank, ticked) = (plain.is_empty(), open.and(ticked));
     }
     ensure!(!in_fence, "A block of code is never closed; nothing was added.");
     ensure!(!in_comment, "A <!-- comment is never closed; nothing was added.");
@@ -233,6 +233,7 @@ mod tests {
             " 9. One\n10. Two",
             "<!--\n- Not yet\n-->\n- One\n- ~~Struck~~\n- [-] Cancelled\n<!-- - Nor this -->\n- Two",
             "- ~~Struck~~\n  - [ ] Its step\n- [x] Old\n  - [ ] One\n  - [ ] Two",
+            "- [x] Old\n---\n  - [ ] One\n  - Two\n  - [x] Done",
             "- [x] Old\n  - [x] Done\n  - [ ] One\n- Two",
         ] {
             assert_eq!(texts(file), ["One", "Two"], "{file:?}");

@@ -156,13 +156,13 @@ fn what_lands_is_signed_if_the_owner_signs() {
 #[test]
 fn a_conflict_that_has_no_marks_is_not_settled_by_doing_nothing() {
     let shop = Shop::new(&[]);
-    let ids =
-        ["Logo\nDO: touch a; printf 'new\\0' > logo", "List\nDO: echo 21 >> list.txt"].map(|text| shop.add(text, &[]));
+    let ids = ["Logo\nDO: touch a; printf 'new\\0' > logo", "List\nDO: echo 21 >> list.txt", "Docs\nDO: echo x > docs"]
+        .map(|text| shop.add(text, &[]));
     ids.iter().for_each(|id| drop(shop.reaches(id, "needs_owner")));
-    shop.git(r"printf 'mine\0' > logo; git rm -q list.txt; git add .; git commit -qm Mine");
-    for (id, path) in ids.iter().zip(["logo", "list.txt"]) {
+    shop.git(r"printf 'mine\0' > logo; git rm -q list.txt; mkdir docs; touch docs/a; git add .; git commit -qm Mine");
+    for (id, path) in ids.iter().zip(["logo", "list.txt", "docs"]) {
         shop.ok(&["change", "approve", id]);
-        shop.is_told(id, &format!("its conflict in {path} is as git left it"));
+        shop.is_told(id, &format!("its conflict in {path}"));
         assert_says(&shop.ok(&["change", "diff", id, "--since-review"]), &["CONFLICT", path]);
         shop.ok(&["change", "retry", id]);
         shop.reaches(id, "needs_owner");

@@ -93,7 +93,7 @@ impl Run {
 
     /// For mail that it can no longer get.
     pub fn why_ended(&self) -> &'static str {
-        if self.change.is_some() { "its part in the change had ended" } else { "the bot was removed" }
+        if self.change.is_some() { "the bot had left the change, or was removed" } else { "the bot was removed" }
     }
 
     pub fn is_live(&self) -> bool {

@@ -116,12 +116,19 @@ impl OwnersRepo {
             .map(|line| line.replace(&ours, "the target").replace(&theirs, "the change"))
             .collect();
         conflicts.extend((conflicts.is_empty() && said.lines().count() > 1).then(|| "CONFLICT".into()));
-        // A path is listed once for each version of it. One that has only one version has merely been renamed.
+        // A path is listed once for each version of it. One with a single version has merely been renamed,
+        // unless git made its name up, to get it out of a folder's way.
         let versions =
             said.lines().take_while(|line| !line.is_empty()).filter_map(|line| Some(line.split_once('\t')?.1));
         let versions: Vec<_> = versions.collect();
-        let conflicted_paths =
-            versions.array_windows().filter(|[one, next]| one == next).map(|&[path, _]| path.into()).collect();
+        let made_up = versions.iter().copied().filter(|path| path.contains(&ours) || path.contains(&theirs));
+        let conflicted_paths = versions
+            .array_windows()
+            .filter(|[one, next]| one == next)
+            .map(|&[path, _]| path)
+            .chain(made_up)
+            .map(String::from)
+            .collect();
         Ok(Merge { tree: tree.into(), conflicts, conflicted_paths })
     }
 
