@@ -185,3 +185,33 @@ fn a_lead_splits_a_request_and_is_told_how_each_change_ended() {
             && !offered("builder").contains("\"revise\"")
     );
 }
+
+#[test]
+fn the_owner_can_sit_down_in_a_builders_conversation_and_hand_it_back() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = Model::start(move |request| match (request.bot.as_str(), request.last_tool()) {
+        ("builder", _) if !request.conversation.contains("\"Made\"") && request.shown.contains("Add a") => {
+            bash("touch a; echo '\"Made\"'")
+        }
+        ("builder", _) => Reply::complete(&last_task(request), "Done.").after(&held),
+        _ => verdict(request, "approve"),
+    });
+    let shop = starter_crew(&model, |file| file);
+    let id = shop.add("Add a", &[]);
+    model.await_shown("builder", "Made");
+    let folder = text_of(&shop.json(&["bot", "show", &id])["dir"]);
+    let state = json!({
+        "hasCompletedOnboarding": true,
+        "customApiKeyResponses": {"approved": [&API_KEY[API_KEY.len() - 20..]], "rejected": []},
+        "projects": {folder: {"hasTrustDialogAccepted": true}},
+    });
+    write_file(&shop.owner_home().join(".claude.json"), state.to_string());
+    let terminal = shop.in_terminal(&["run", &id], 50, 140);
+    terminal.await_text("Add a");
+    shop.is_told(&id, "open in your terminal");
+    drop(terminal);
+    gate.open();
+    shop.reaches(&id, "needs_owner");
+    assert_eq!(shop.show(&id)["files"][0]["path"], "a");
+}

@@ -73,3 +73,26 @@ fn what_a_builder_has_staged_counts_and_what_it_has_put_aside_is_kept() {
     assert_says(&shop.git(&kept), &["stashed", "branched"]);
     assert_says(&shop.ok(&["inbox"]), &["stashes or side branches"]);
 }
+
+#[test]
+fn where_the_sandbox_fails_no_check_runs_before_the_owners_consent() {
+    let fx = Fixture::new();
+    fx.sh("mkdir broken; printf '#!/bin/sh\\nexit 1' > broken/bwrap; chmod +x broken/bwrap");
+    let path = format!("{}:/usr/bin:/bin", fx.path("broken").display());
+    let shop = Shop::without_crew(fx.env("PATH", path));
+    shop.apply(&shop.crew_file(&[AUTO], "", "").replace("enabled = false", ""));
+    let answer = |command| {
+        let asked = eventually("the owner is asked", || {
+            items_of(&shop.json(&["inbox", "--keep"])).into_iter().find(|line| line["kind"] == "approval")
+        });
+        assert_eq!(shop.notes("checks"), "");
+        shop.ok(&[command, &text_of(&asked["id"])]);
+    };
+    let id = shop.add_file("a");
+    answer("deny");
+    shop.is_told(&id, "you denied");
+    shop.ok(&["change", "retry", &id]);
+    answer("approve");
+    shop.reaches(&id, "merged");
+    shop.reaches(&shop.add_file("b"), "merged");
+}
