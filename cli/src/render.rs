@@ -6,7 +6,7 @@ use crewline_shared::ids::MessageId;
 use crewline_shared::protocol::{
     ApprovalAnswer, BotView, CrewView, DeliveryState, LogLine, TaskStatus, TaskView, WorkState,
 };
-use crewline_shared::text::count;
+use crewline_shared::text::{count, short_commit};
 use crewline_shared::time::{self, Time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -86,7 +86,7 @@ pub fn how_to_answer(approval: MessageId) -> String {
 /// Where an assignee with a worktree left its work.
 pub fn work(task: &TaskView) -> Option<String> {
     let commit = task.commit.as_deref()?;
-    let place = format!("branch {} at {}", task.branch.as_deref()?, commit.get(..12).unwrap_or(commit));
+    let place = format!("branch {} at {}", task.branch.as_deref()?, short_commit(commit));
     let work = match task.work? {
         WorkState::Committed => format!("on {place}"),
         WorkState::Uncommitted => format!("not all committed, in @{}'s folder on top of {place}", task.to),

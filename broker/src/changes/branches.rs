@@ -4,9 +4,10 @@
 
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::ChangeState;
+use crewline_shared::text::short_commit;
 
 use super::jobs::Scope;
-use super::record::{branch_folder, short};
+use super::record::branch_folder;
 use super::rules::{Input, Work};
 use super::{Change, bases, checks, message, seats, sql};
 use crate::db::Tx;
@@ -42,7 +43,7 @@ pub async fn look(scope: &Scope, only: Option<ChangeId>) -> Result<()> {
             if scope.repo.trees([commit]).await.is_ok() {
                 return Err(why);
             }
-            let why = format!("its commit {} is gone from the repository. Drop it, and ask anew", short(commit));
+            let why = format!("its commit {} is gone from the repository. Drop it, and ask anew", short_commit(commit));
             if change.state() != ChangeState::Stuck {
                 scope.apply(change, Input::Failed(why), String::new()).await?;
             }
@@ -86,7 +87,7 @@ async fn find_merged(scope: &Scope, changes: &[Change], tip: &str) -> Result<()>
     let recording = scope.context.db.synced(move |tx| {
         for (commit, text) in &found {
             for id in message::changes_named_in(text).filter(|id| ids.contains(id)) {
-                let cause = format!("The target has its trailer, in {}.", short(commit));
+                let cause = format!("The target has its trailer, in {}.", short_commit(commit));
                 super::change(tx, id)?.apply(tx, Input::Merged(commit.clone()), &cause)?;
             }
         }
@@ -136,7 +137,8 @@ async fn follow_branch(scope: &Scope, change: &Change, branch: Option<&String>, 
     {
         (new.base, new.tip) = (fork, tip.clone());
     }
-    let (cause, is_published) = (format!("You committed {} on its branch.", short(theirs)), new.commit == *theirs);
+    let (cause, is_published) =
+        (format!("You committed {} on its branch.", short_commit(theirs)), new.commit == *theirs);
     let adopting = scope.update(change, move |tx, change| {
         change.apply(tx, Input::OwnerCommitted(new), &cause)?;
         (change.has_owners_commits, change.is_published) = (true, is_published);

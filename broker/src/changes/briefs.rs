@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use crewline_shared::home::Home;
 use crewline_shared::ids::ThreadId;
 use crewline_shared::protocol::{FileChange, ReviewView};
+use crewline_shared::text::short_commit;
 
 use super::Change;
-use super::record::{backlog_of, short};
+use super::record::backlog_of;
 use super::rules::Fault;
 use super::sql::{self, Text};
 use crate::db::Tx;
@@ -124,7 +125,7 @@ pub fn comments(tx: &Tx, threads: &[ThreadId]) -> Result<String> {
 
 /// The file and the lines that a comment is about.
 pub fn place_of(thread: &review::Thread) -> Option<String> {
-    let (path, commit) = (thread.path.as_ref()?, short(&thread.revision));
+    let (path, commit) = (thread.path.as_ref()?, short_commit(&thread.revision));
     Some(match &thread.quote {
         Some(quote) => format!("On {path}, line {} at {commit}:\n{}", thread.lines().start + 1, block_quote(quote)),
         None => format!("On {path}:"),
@@ -148,7 +149,7 @@ pub fn for_reviewer(
     if !threads.is_empty() {
         parts.push(crate::text::tail(&comments(tx, &threads)?, COMMENTS_BYTES).into());
     }
-    let commit = change.work().map_or("", |work| short(&work.commit));
+    let commit = change.work().map_or("", |work| short_commit(&work.commit));
     parts.push(format!("The check `{}` has passed on {commit}.", setup.check().unwrap_or_default()));
     parts.extend(
         sql::text(tx, change.id, Text::Message)?.map(|message| format!("Its commit message:\n{}", quote(&message))),

@@ -2,9 +2,10 @@
 
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::{ChangeState, DeliveryState, Duty, MailMode, MessageKind, TaskStatus};
+use crewline_shared::text::short_commit;
 
 use super::jobs::Scope;
-use super::record::{Assignment, short};
+use super::record::Assignment;
 use super::rules::{Fault, Input, Work};
 use super::slots::Slot;
 use super::sql::{self, Text};
@@ -174,7 +175,7 @@ fn save_work(tx: &Tx, id: ChangeId, work: Work, message: Option<String>) -> Resu
     let mut change = super::change(tx, id)?;
     message.map_or(Ok(()), |message| sql::set_text(tx, id, Text::Message, &message))?;
     change.builder_seat.iter_mut().flat_map(|seat| &mut seat.job).for_each(|job| job.start = work.clone());
-    let cause = format!("Revision {} is {}.", change.progress.revision + 1, short(&work.commit));
+    let cause = format!("Revision {} is {}.", change.progress.revision + 1, short_commit(&work.commit));
     change.apply(tx, Input::Saved(work), &cause)
 }
 

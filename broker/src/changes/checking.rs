@@ -2,10 +2,10 @@
 
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::ChangeState;
+use crewline_shared::text::short_commit;
 
 use super::checks::{self, Checkers};
 use super::jobs::Scope;
-use super::record::short;
 use super::rules::{Fault, Input, Work};
 use super::sql::{self, Text};
 use super::{Change, bases, branches};
@@ -69,7 +69,8 @@ pub async fn check(scope: &Scope, checkers: &Checkers, id: ChangeId) -> Result<(
 async fn bring_up_to_date(scope: &Scope, change: &Change, work: &Work) -> Result<()> {
     match bases::renewed(scope, change, work).await? {
         Some((work, conflicts)) if conflicts.is_empty() => {
-            let cause = format!("It merges cleanly with {}, as {}.", short(&work.base), short(&work.commit));
+            let cause =
+                format!("It merges cleanly with {}, as {}.", short_commit(&work.base), short_commit(&work.commit));
             scope.apply(change, Input::Rebased(work), cause).await
         }
         Some((_, conflicts)) => send_back(scope, change, Fault::Conflict, conflicts.join("\n")).await,
@@ -79,7 +80,7 @@ async fn bring_up_to_date(scope: &Scope, change: &Change, work: &Work) -> Result
 
 pub fn target_fails(scope: &Scope, commit: &str, problem: &str) -> String {
     let (target, commit, how) =
-        (scope.target(), short(commit), preview(problem.lines().next().unwrap_or_default(), 200));
+        (scope.target(), short_commit(commit), preview(problem.lines().next().unwrap_or_default(), 200));
     format!(
         "{target} fails the check by itself, at {commit}: it {how} This goes on once you or another change have mended that, or at `crewline change retry`."
     )

@@ -7,12 +7,13 @@ use std::time::Instant;
 
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::{BotSettings, CheckView, Duty};
+use crewline_shared::text::short_commit;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::adding::builder_named;
 use super::jobs::Scope;
-use super::record::{branch_folder, short};
+use super::record::branch_folder;
 use super::slots::Slot;
 use super::sql;
 use crate::auth::secrets;
@@ -175,14 +176,14 @@ fn record(tx: &Tx, crew: CrewId, changes: &[ChangeId], view: &CheckView, log: &s
     for (place, &id) in changes.iter().enumerate() {
         // A batch's whole log is kept once.
         let log = if view.passed || place > 0 { tail(log, SHOWN_BYTES) } else { log };
-        let text = format!("On {}, `{command}` {outcome}\n{log}", short(commit));
+        let text = format!("On {}, `{command}` {outcome}\n{log}", short_commit(commit));
         super::change(tx, id)?.note_with(tx, "check", &text, Some(serde_json::to_string(view)?))?;
     }
     match changes.first().filter(|_| view.flaky) {
         Some(id) => {
             let text = format!(
                 "The check is flaky: `{command}` failed on {}, and then passed. See: crewline change log {id}",
-                short(commit)
+                short_commit(commit)
             );
             mail::tell_owner(tx, crew, &text)
         }

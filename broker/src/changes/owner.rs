@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use crewline_shared::ids::{CallId, ChangeId};
 use crewline_shared::protocol::{ChangeAction, ChangeState, ChangeView, CommentOn, NewComment};
+use crewline_shared::text::short_commit;
 use tokio::sync::OwnedMutexGuard;
 
 use super::jobs::Scope;
-use super::record::short;
 use super::rules::{Fault, Input};
 use super::sql::{self, Text};
 use super::{Change, adding, branches, briefs, predecessors, queue, seats, views};
@@ -88,7 +88,8 @@ fn approve(tx: &Tx, change: &mut Change, commit: Option<&str>) -> Result<()> {
             refuse!(Conflict, "{id} is {state}, and not ready for your approval. To wait: crewline change wait {id}")
         }
     }
-    let (revision, latest) = (progress.revision, change.work().map_or("", |work| short(&work.commit)).to_owned());
+    let (revision, latest) =
+        (progress.revision, change.work().map_or("", |work| short_commit(&work.commit)).to_owned());
     let is_meant = match commit.map(|commit| commit.trim().to_ascii_lowercase()) {
         Some(start) if start.len() < 7 => refuse!("Give at least 7 characters of the commit."),
         Some(start) => change.commits.iter().any(|commit| commit.starts_with(&start)),
@@ -167,12 +168,12 @@ pub async fn comment(
             (None, _) => refuse!(
                 "{id} has no file {} at {}. Give its path from the repository's top.",
                 quoted(path),
-                short(commit)
+                short_commit(commit)
             ),
         };
         if let Some((first, last)) = new.lines {
             let lines = anchors::choose(&CommentOn::Lines(first, last), "", &text).or_else(|_| {
-                refuse!("{} has lines 1 to {} at {}.", quoted(path), text.lines().count(), short(commit))
+                refuse!("{} has lines 1 to {} at {}.", quoted(path), text.lines().count(), short_commit(commit))
             })?;
             let quote = anchors::quote(&text, &lines);
             thread = Thread::new(id.0, commit.clone(), lines);
@@ -220,7 +221,7 @@ fn add_comment(tx: &Tx, change: &mut Change, thread: &Thread, new: &NewComment) 
 fn follow_up_text(tx: &Tx, first: &Change, thread: &Thread, comment: &str) -> Result<String> {
     let place = briefs::place_of(thread).map_or(String::new(), |place| format!("\n\n{place}"));
     let request = sql::text(tx, first.id, Text::Request)?.unwrap_or_default();
-    let commit = first.progress.merged_commit.as_deref().map_or("", short);
+    let commit = first.progress.merged_commit.as_deref().map_or("", short_commit);
     Ok(format!(
         "{comment}{place}\n\nThis follows up {}, which merged as {commit}. That was:\n{}",
         first.id,

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::{ChangeState, CrewSetup};
+use crewline_shared::text::short_commit;
 use tokio_util::sync::CancellationToken;
 
 use super::checks::{Checkers, Outcome};
 use super::jobs::Scope;
-use super::record::short;
 use super::rules::{Fault, Input, Progress};
 use super::{Change, bases, branches, checking, planner, predecessors, sql};
 use crate::context::Context;
@@ -323,7 +323,7 @@ async fn land(scope: &Scope, stack: &[Entry], tip: &str) -> Result<Pass> {
     repo.fast_forward(scope.target(), Some(tip), &top.commit).await?;
     let recording = scope.context.db.synced(move |tx| {
         landing.into_iter().try_for_each(|(id, _, commit)| {
-            let cause = format!("It has landed as {}.", short(&commit));
+            let cause = format!("It has landed as {}.", short_commit(&commit));
             super::change(tx, id)?.apply(tx, Input::Merged(commit), &cause)
         })
     });

@@ -2,6 +2,7 @@
 
 use crewline_shared::ids::{ChangeId, MessageId, TaskId, ThreadId};
 use crewline_shared::protocol::{Backlog, ChangeState, EventKind, MessageKind};
+use crewline_shared::text::short_commit;
 use crewline_shared::time::Time;
 use serde::{Deserialize, Serialize};
 
@@ -101,10 +102,6 @@ pub fn branch_folder(crew_name: &str) -> String {
     format!("crew/{}", names::handle(crew_name))
 }
 
-pub fn short(commit: &str) -> &str {
-    commit.get(..12).unwrap_or(commit)
-}
-
 impl Change {
     pub fn state(&self) -> ChangeState {
         self.progress.state
@@ -199,7 +196,7 @@ impl Change {
         let (requester, Self { id, title, progress, .. }) = (crews::run(tx, self.requester)?, self);
         let how = match (progress.state, &progress.merged_commit, &progress.reason) {
             (ChangeState::Merged, Some(commit), _) => {
-                format!("is on {}, as {}.", backlog.settings.target, short(commit))
+                format!("is on {}, as {}.", backlog.settings.target, short_commit(commit))
             }
             (ChangeState::Dropped, ..) => "was dropped by the owner.".into(),
             (ChangeState::Stuck, _, Some(reason)) => {

@@ -1,7 +1,7 @@
 //! Changes as people read them.
 
 use crewline_shared::protocol::{ChangeComment, ChangeDetail, ChangeState, ChangeView, CheckView, FileChange};
-use crewline_shared::text::count;
+use crewline_shared::text::{count, short_commit};
 
 use crate::output::Screen;
 use crate::{render, text};
@@ -32,10 +32,6 @@ pub fn next_steps(change: &ChangeView) -> Option<String> {
     }
 }
 
-fn short(commit: &str) -> &str {
-    commit.get(..12).unwrap_or(commit)
-}
-
 pub fn table(changes: &[ChangeView]) -> Screen {
     let title = |change: &ChangeView| {
         let after: Vec<_> =
@@ -61,7 +57,7 @@ pub fn detail(detail: &ChangeDetail) -> Screen {
     let ChangeDetail { change, request, attachments, message, result, files, checks, reviews, comments, approved_by } =
         detail;
     let ids: Vec<_> = change.after.iter().map(ToString::to_string).collect();
-    let commit = |commit: &String| format!("{}, revision {}", short(commit), change.revision);
+    let commit = |commit: &String| format!("{}, revision {}", short_commit(commit), change.revision);
     let approvers = if approved_by.is_empty() { "nobody".into() } else { text::handles(approved_by) };
     let fields = [
         ("Crew", change.crew.clone()),
@@ -78,7 +74,7 @@ pub fn detail(detail: &ChangeDetail) -> Screen {
         ),
         ("Commit", change.commit.as_ref().map(commit).unwrap_or_default()),
         ("Approved by", change.commit.as_ref().map(|_| approvers).unwrap_or_default()),
-        ("Merged as", change.merged_commit.as_deref().map_or("", short).into()),
+        ("Merged as", change.merged_commit.as_deref().map_or("", short_commit).into()),
         ("Repairs", change.rounds.to_string()),
         ("Cost", text::dollars(change.cost_usd)),
     ];
@@ -100,7 +96,9 @@ pub fn detail(detail: &ChangeDetail) -> Screen {
     }
     screen = checks.iter().map(check).fold(section(screen, "Checks", checks.is_empty()), Screen::line);
     screen = reviews.iter().fold(section(screen, "Reviews", reviews.is_empty()), |screen, review| {
-        screen.line(format!("  @{} on {}: {}", review.by, short(&review.commit), review.verdict)).body(&review.text)
+        screen
+            .line(format!("  @{} on {}: {}", review.by, short_commit(&review.commit), review.verdict))
+            .body(&review.text)
     });
     screen = comments.iter().fold(section(screen, "Your comments", comments.is_empty()), comment);
     next_steps(change).into_iter().fold(screen, |screen, steps| screen.line("").hint(steps))
@@ -116,7 +114,7 @@ fn check(check: &CheckView) -> String {
     let flaky = if check.flaky { " It is flaky." } else { "" };
     format!(
         "  {time} on {}, in {:.1} s: `{}` {outcome}{flaky}",
-        short(&check.commit),
+        short_commit(&check.commit),
         check.seconds,
         text::one_line(&check.command)
     )
@@ -126,7 +124,7 @@ fn comment(screen: Screen, comment: &ChangeComment) -> Screen {
     let mut place = vec![render::short_time(comment.time)];
     place.extend(comment.file.as_deref().map(text::one_line));
     place.extend(comment.line.map(|line| format!("line {line}")));
-    place.extend(comment.commit.as_deref().map(|commit| format!("at {}", short(commit))));
+    place.extend(comment.commit.as_deref().map(|commit| format!("at {}", short_commit(commit))));
     place.extend(comment.anchor.map(|anchor| anchor.to_string()));
     let quote = comment.quote.iter().flat_map(|quote| quote.lines()).map(|line| format!("> {line}\n"));
     screen.line(format!("  {}", place.join(" · "))).body(&(quote.collect::<String>() + &comment.text))
