@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Runs the tests. On Debian or Ubuntu it first installs the programs that they lack.
-# The tests install Claude Code and the other MCP clients themselves.
+# The tests install Claude Code, Playwright and the other MCP clients themselves.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 missing=()
-for need in bwrap:bubblewrap cc:build-essential curl:curl faketime:faketime git:git git-lfs:git-lfs make:make npm:npm \
-  prlimit:util-linux ps:procps python3:python3 script:bsdutils socat:socat ssh-keygen:openssh-client strace:strace systemd-analyze:systemd; do
-  command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+for need in bwrap:bubblewrap cc:build-essential chromium:chromium curl:curl faketime:faketime git:git git-lfs:git-lfs make:make \
+  nginx:nginx-light npm:npm openssl:openssl   prlimit:util-linux ps:procps python3:python3 script:bsdutils socat:socat ssh-keygen:openssh-client strace:strace systemd-analyze:systemd; do
+  PATH="$PATH:/usr/sbin" command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if ((${#missing[@]})); then
   echo "The tests need: ${missing[*]}" >&2

@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::mcp::{self, HttpOptions};
-use crate::api::{Api, socket};
+use crate::api::{Api, socket, web};
 use crate::auth::secrets;
 use crate::context::Context;
 use crate::db::{Db, Store};
@@ -97,6 +97,7 @@ async fn run(api: Api, http: HttpOptions, ready: impl FnOnce(Option<String>)) ->
         tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
     }
     let endpoint = mcp::Endpoint::open(api.clone(), http).await.map_err(ServeError::Failed)?;
+    let web = web::open(api.clone()).await;
     let listener = socket::listen(home).map_err(failed("listen on", &home.socket()))?;
     tracing::info!("crewline {} started", crewline_shared::VERSION);
     ready(api.http_status().url);
@@ -106,9 +107,10 @@ async fn run(api: Api, http: HttpOptions, ready: impl FnOnce(Option<String>)) ->
     let bots_ended = CancellationToken::new();
     let connections = tokio::spawn(socket::serve(listener, api.clone(), bots_ended.clone()));
     let requests = tokio::spawn(endpoint.serve(bots_ended.clone()));
+    let pages = tokio::spawn(web.serve(bots_ended.clone()));
     tokio::join!(runs::supervise_all(context.clone(), engines::Local(home.clone())), changes::run(context.clone()));
     bots_ended.cancel();
-    let _ = tokio::join!(connections, requests);
+    let _ = tokio::join!(connections, requests, pages);
     // It also waits for the last reports on replies, which are still queued.
     let _ = context.db.unsynced(runs::deadlines::broker_stops).await;
     let _ = fs::remove_file(home.socket());

@@ -37,7 +37,8 @@ mod text;
 mod tools;
 mod workspaces;
 
-pub use api::mcp::{Address, HttpOptions, Origin};
+pub use api::http::{Address, Origin};
+pub use api::mcp::HttpOptions;
 pub use daemon::{ServeError, ServeOptions, remember_account, restore, serve};
 pub use host::keeper::keep;
 pub use maintenance::carrying_over::CarriedOver;

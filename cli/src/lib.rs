@@ -1,6 +1,5 @@
 //! `crewline`, the owner's command line. Apart from `serve`, it is a client of the broker's socket.
 
-mod backlog;
 mod client_configs;
 mod commands;
 mod context;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use crewline_shared::ids::{ChangeId, MessageId, ProposalId};
+use crewline_shared::ids::MessageId;
 use crewline_shared::protocol::{DeliveryState, LogLine, MessageKind};
 
 use crate::context::Context;
@@ -23,16 +23,6 @@ impl Pending {
             _ => None,
         }
     }
-}
-
-/// The proposal that a line announces.
-pub fn proposal(line: &LogLine) -> Option<ProposalId> {
-    line.body.split(' ').next().filter(|_| line.kind == MessageKind::Proposal)?.parse().ok()
-}
-
-/// The change that a line says is waiting.
-pub fn change(line: &LogLine) -> Option<ChangeId> {
-    line.body.split(' ').next().filter(|_| line.kind == MessageKind::Change)?.parse().ok()
 }
 
 #[derive(clap::Args)]

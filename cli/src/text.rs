@@ -2,32 +2,10 @@
 
 use std::fmt::Write;
 
-use crewline_shared::text::is_invisible;
+use crewline_shared::text::is_unsafe;
+pub use crewline_shared::text::{dollars, visible};
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
-
-/// Control characters, and the marks that break a line or override its direction.
-fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Keeps line breaks and tabs. Spells out every other control, and whatever a bot would read but the owner not see.
-pub fn visible(text: &str) -> String {
-    let (mut shown, mut before) = (String::with_capacity(text.len()), ' ');
-    for c in text.replace("\r\n", "\n").chars() {
-        // Emoji and several scripts need these, one at a time.
-        let joins = matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}')
-            && !before.is_ascii()
-            && (!is_invisible(before) || (before, c) == ('\u{fe0f}', '\u{200d}'));
-        if (is_unsafe(c) && !matches!(c, '\n' | '\t')) || (is_invisible(c) && !joins) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-        before = c;
-    }
-    shown
-}
 
 pub fn one_line(text: &str) -> String {
     visible(text).split_whitespace().collect::<Vec<_>>().join(" ")
@@ -77,13 +55,6 @@ pub fn visible_json(json: &str) -> String {
         }
     }
     shown
-}
-
-/// In cents, but a small amount does not read as nothing.
-pub fn dollars(amount: f64) -> String {
-    let places = if amount > 0.0 && amount < 0.01 { 4 } else { 2 };
-    // An empty sum is -0.0.
-    format!("${:.places$}", amount.abs())
 }
 
 pub fn size(bytes: u64) -> String {

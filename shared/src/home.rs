@@ -60,6 +60,11 @@ impl Home {
         self.private().join("owner.key")
     }
 
+    /// The browsers that are signed in. Apart from the database, so that no restore brings a revoked one back.
+    pub fn web_sessions(&self) -> PathBuf {
+        self.private().join("web-sessions.json")
+    }
+
     /// A git repository for each crew that has specs.
     pub fn specs(&self) -> PathBuf {
         self.private().join(SPECS_FOLDER)

@@ -1,6 +1,7 @@
 //! The vocabulary that the broker, the shim and the command line share. It holds no SQL.
 
 pub mod account;
+pub mod backlog;
 pub mod bot;
 pub mod client;
 pub mod frames;

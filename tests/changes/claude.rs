@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::shop::*;
+use crate::support::shop::*;
 use crate::support::*;
 
 fn bash(command: &str) -> Reply {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::shop::*;
+use crate::support::shop::*;
 use crate::support::*;
 
 const STEPS: usize = 24;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::shop::*;
+use crate::support::shop::*;
 use crate::support::*;
 
 fn assert_each_landed_once(shop: &Shop, ids: &[String]) {

@@ -7,7 +7,6 @@ mod kills;
 mod life;
 mod owner;
 mod queue;
-mod shop;
 mod workspaces;
 
 use crewline_test_support as support;

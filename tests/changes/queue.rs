@@ -1,6 +1,6 @@
 //! The merge queue, and an owner who goes on working meanwhile.
 
-use crate::shop::*;
+use crate::support::shop::*;
 use crate::support::*;
 
 /// Has them wait for the owner, and then approves them in one step.

@@ -1,6 +1,6 @@
 //! The pool: what a workspace keeps from one change to the next, and what a check can reach.
 
-use crate::shop::*;
+use crate::support::shop::*;
 use crate::support::*;
 
 #[test]

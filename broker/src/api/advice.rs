@@ -11,6 +11,7 @@ pub enum Reader {
     /// A bot that runs the command line with its token.
     BotCommandLine,
     OwnerCommandLine,
+    WebPage,
 }
 
 /// Only the owner is given the detail of a fault.
@@ -19,16 +20,22 @@ pub fn failure(error: Error, reader: Reader) -> Failure {
         Error::Refused(kind, text) => {
             Failure::Refused(advice(kind, reader).iter().fold(text, |text, advice| format!("{text} {advice}")))
         }
-        Error::Fault(detail) if reader == Reader::OwnerCommandLine => Failure::Fault(detail),
+        Error::Fault(detail) if matches!(reader, Reader::OwnerCommandLine | Reader::WebPage) => Failure::Fault(detail),
         Error::Fault(_) => Failure::Fault("its log says why".into()),
     }
 }
 
 fn advice(kind: RefusalKind, reader: Reader) -> Option<&'static str> {
-    use Reader::{Model, OwnerCommandLine};
+    use Reader::{Model, OwnerCommandLine, WebPage};
     use RefusalKind::*;
     Some(match (kind, reader) {
         (Invalid | Forbidden | Conflict | Limit | Cancelled | WrongVersion, _) => return None,
+        (StaleChange | StaleRevision, WebPage) => "Reload the page, and read it again.",
+        (NoSuchTask | NoSuchChange, WebPage) => "It may have been pruned.",
+        (NoSuchApproval | NotUndelivered | NoSuchSpec | NoSuchProposal | NoSuchThread | WhichCrew, WebPage) => {
+            return None;
+        }
+
         (BadToken, _) => "Stop, and ask the owner for a new one (`crewline bot token`).",
         (WrongKey, _) => "Check that CREWLINE_HOME and CREWLINE_SOCKET agree.",
 

@@ -2,10 +2,12 @@
 
 pub mod advice;
 mod bot;
+pub mod http;
 pub mod mcp;
 mod member;
 mod owner;
 pub mod socket;
+pub mod web;
 
 use std::sync::Arc;
 
@@ -32,11 +34,12 @@ pub struct Api {
     search: SearchIndex,
     owner_key: TokenHash,
     http: Arc<watch::Sender<HttpStatus>>,
+    web: Arc<web::Web>,
 }
 
 #[derive(Clone, Default)]
 pub struct HttpStatus {
-    /// Where `/mcp` listens.
+    /// Where it listens.
     pub url: Option<String>,
     /// Why it does not, although it should.
     pub problem: Option<String>,
@@ -49,6 +52,7 @@ impl Api {
             search: SearchIndex::at(context.home.search_index()),
             owner_key: TokenHash::of(owner_key),
             http: Arc::default(),
+            web: Arc::new(web::Web::new(&context.home)),
             context,
         }
     }

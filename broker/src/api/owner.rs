@@ -4,7 +4,7 @@ use crewline_shared::ids::{CallId, MessageId};
 use crewline_shared::protocol::{Answerable, OwnerRequest, Status, request};
 use serde_json::value::RawValue;
 
-use super::{Api, HttpStatus, mcp, reply};
+use super::{Api, HttpStatus, mcp, reply, web};
 use crate::admin::{self, bots};
 use crate::auth::{Actor, Owner};
 use crate::db::once::once;
@@ -12,7 +12,7 @@ use crate::db::{Db, Durability, Filter, Tx};
 use crate::error::{Result, refusal};
 use crate::maintenance::{backup, checkup, prune};
 use crate::specs::owner::OwnersCall;
-use crate::{changes, courier, crews, history, mail, routines, runs, spend};
+use crate::{changes, courier, crews, events, history, mail, routines, runs, spend};
 
 pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) -> Result<Box<RawValue>> {
     use OwnerRequest::*;
@@ -26,8 +26,8 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
             reply(request::Stop, async |_| Ok(std::process::id())).await
         }
         Config => short(db, request::Config, |tx, _| crews::config(tx)).await,
-        SetConfig(r) => {
-            mcp::check(&r.0).map_err(|why| refusal!("{why}"))?;
+        SetConfig(mut r) => {
+            mcp::check(&r.0).and_then(|()| web::check(&mut r.0)).map_err(|why| refusal!("{why}"))?;
             reply(r, |r| db.synced(move |tx| admin::set_config(tx, owner, r.0))).await
         }
         UseAccount(r) => reply(r, |r| admin::account::choose(context, owner, r.0)).await,
@@ -41,6 +41,11 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
             })
             .await
         }
+        Moved(r) => reply(r, |request::Moved(seen)| db.wait(move |tx| events::moved(tx, seen))).await,
+
+        OpenWeb(r) => reply(r, |r| web::link(api, owner, r.public)).await,
+        WebSessions => reply(request::WebSessions, async |_| Ok(api.web.sessions.list(owner, db.now()))).await,
+        EndWebSessions(r) => reply(r, async |r| api.web.sessions.end(owner, r.0.as_deref(), db.now())).await,
 
         AddCrew(r) => {
             admin::crews::check_paths(context, &r.change)?;
@@ -74,8 +79,13 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
             reply(r, |request::Watch { bot, after }| db.wait(move |tx| history::steps_after(tx, owner, &bot, after)))
                 .await
         }
+        RecentSteps(r) => long(db, r, move |tx, r| history::recent::steps(tx, owner, &r.bot, r.most)).await,
 
         Log(r) => reply(r, |r| history::log(db, &api.search, owner, r.0)).await,
+        RecentLog(r) => reply(r, |r| history::recent::log(db, &api.search, owner, r)).await,
+        RecentTasks(r) => long(db, r, move |tx, r| history::recent::tasks(tx, reach(tx, r.crew)?, r.before)).await,
+        CountInbox(r) => long(db, r, move |tx, r| history::inbox_count(tx, reach(tx, r.crew)?)).await,
+        Summarise(r) => long(db, r, move |tx, r| changes::views::digest(tx, reach(tx, r.crew)?, r.since)).await,
         Inbox(r) => {
             long(db, r, move |tx, r| history::inbox(tx, reach(tx, r.crew)?, r.after.unwrap_or(MessageId(0)))).await
         }
@@ -87,14 +97,27 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
         Answer(r) => change(db, id, r, move |tx, r| admin::answer_approval(tx, owner, r.approval, &r.answer)).await,
         Revoke(r) => change(db, id, r, move |tx, r| bots::revoke_grant(tx, owner, &r.bot, &r.rule)).await,
         Spend(r) => long(db, r, move |tx, r| spend::report(tx, reach(tx, r.crew)?, r.days)).await,
+        SpendByDay(r) => {
+            long(db, r, move |tx, r| changes::views::with_titles(tx, spend::by_day(tx, reach(tx, r.crew)?, r.days)?))
+                .await
+        }
         TaskDiff(r) => reply(r, |r| runs::work::task_diff(context, owner, r.0)).await,
 
         AddChanges(r) => reply(r, |r| Box::pin(changes::adding::by_owner(context, owner, id, r))).await,
         Changes(r) => reply(r, |r| Box::pin(changes::views::list(context, owner, r.crew, r.all, r.after))).await,
         FindChange(r) => short(db, r, |tx, r| changes::find(tx, Filter::Everything, &r.0)).await,
         Change(r) => reply(r, |r| Box::pin(changes::views::one(context, owner, r.0))).await,
-        ShowChange(r) => reply(r, |r| Box::pin(changes::views::detail(context, owner, r.0))).await,
-        DiffChange(r) => reply(r, |r| Box::pin(changes::views::diff(context, owner, r.change, r.since_review))).await,
+        ShowChange(r) => reply(r, |r| Box::pin(changes::views::detail(context, owner, r.change, r.mark_seen))).await,
+        DiffChange(r) => {
+            reply(r, |r| Box::pin(changes::diffs::of_latest(context, owner, r.change, r.since_review))).await
+        }
+        DiffRevision(r) => reply(r, |r| Box::pin(changes::diffs::of_revision(context, owner, r))).await,
+        SettledChanges(r) => {
+            long(db, r, move |tx, r| changes::views::settled(tx, reach(tx, r.crew)?, r.before, r.most)).await
+        }
+        RecentChangeLog(r) => {
+            long(db, r, move |tx, r| changes::views::recent_log(tx, owner, r.change, r.only_checks, r.before)).await
+        }
         ChangeLog(r) => long(db, r, move |tx, r| changes::views::log(tx, owner, r.change, r.after)).await,
         CommentOnChange(r) => {
             reply(r, |r| Box::pin(changes::owner::comment(context, owner, id, r.change, r.comment))).await
@@ -109,6 +132,7 @@ pub async fn answer(api: &Api, owner: Owner, id: CallId, request: OwnerRequest) 
 
         SpecList(r) => reply(r, |r| specs.list(r)).await,
         SpecRead(r) => reply(r, |r| specs.read(r)).await,
+        SpecHistory(r) => reply(r, |r| specs.history(r)).await,
         SpecSearch(r) => reply(r, |r| specs.search(r)).await,
         SpecImport(r) => reply(r, |r| specs.import(r)).await,
         SpecExport(r) => reply(r, |r| specs.export(r)).await,
@@ -154,10 +178,16 @@ async fn change<R: Answerable + Send + 'static>(
 async fn status(api: &Api) -> Result<Status> {
     let (db, home) = (&api.context.db, &api.context.home);
     let sandbox_problem = bots::test_sandboxes(&api.context).await?;
-    let reading =
-        |tx: &Tx| Ok((bots::views(tx, Filter::Everything)?, history::inbox_count(tx)?, runs::places::most(tx)?));
+    let reading = |tx: &Tx| {
+        Ok((
+            bots::views(tx, Filter::Everything)?,
+            history::inbox_count(tx, Filter::Everything)?,
+            runs::places::most(tx)?,
+        ))
+    };
     let (bots, inbox, max_runs) = db.unsynced(reading).await?;
     let HttpStatus { url, problem } = api.http_status();
+    let web = api.web.status();
     Ok(Status {
         pid: std::process::id(),
         version: crewline_shared::VERSION.into(),
@@ -165,10 +195,12 @@ async fn status(api: &Api) -> Result<Status> {
         socket: home.socket(),
         http: url,
         http_problem: problem,
+        web: web.url,
+        web_problem: web.problem,
         billing: admin::account::billing(),
         sandbox_problem,
         max_runs,
         bots,
-        inbox,
+        inbox: inbox.to_answer + inbox.unread,
     })
 }

@@ -1,6 +1,7 @@
-//! Who is calling. Only this file can make a `Caller` or an `Owner`.
+//! Who is calling. Only this folder can make a `Caller` or an `Owner`.
 
 pub mod secrets;
+pub mod sessions;
 mod sql;
 
 use crewline_shared::ids::Secret;
@@ -38,7 +39,7 @@ impl Caller {
     }
 }
 
-/// Proof that the owner's key was shown.
+/// Proof that the owner's key was shown, or a session that was made with it.
 #[derive(Clone, Copy)]
 pub struct Owner(());
 

@@ -10,6 +10,7 @@ mod briefs;
 mod building;
 mod checking;
 mod checks;
+pub mod diffs;
 mod jobs;
 mod message;
 pub mod owner;

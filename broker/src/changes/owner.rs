@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::jobs::Scope;
 use super::rules::{Fault, Input};
 use super::sql::{self, Text};
-use super::{Change, adding, branches, briefs, predecessors, queue, seats, views};
+use super::{Change, adding, branches, briefs, diffs, predecessors, queue, seats, views};
 use crate::auth::Owner;
 use crate::context::{Context, uninterrupted};
 use crate::db::once::once;
@@ -109,7 +109,7 @@ fn approve(tx: &Tx, change: &mut Change, commit: Option<&str>) -> Result<()> {
 }
 
 fn retry(tx: &Tx, change: &mut Change) -> Result<()> {
-    let is_held = change.state() == ChangeState::Merging && change.progress.reason.is_some();
+    let is_held = change.progress.is_held();
     if !change.progress.can_be_retried() && !is_held {
         refuse!(Conflict, "{} is {}, and not stuck.", change.id, change.state());
     }
@@ -150,12 +150,14 @@ pub async fn comment(
     new: NewComment,
 ) -> Result<ChangeView> {
     check_body("comment", &new.text)?;
+    new.commit.as_deref().map_or(Ok(()), diffs::check_commit)?;
     let crew = context.db.unsynced(move |tx| super::change(tx, id)).await?.crew;
     let held = look(context, crew).await?;
     let change = context.db.unsynced(move |tx| super::change(tx, id)).await?;
     // Line numbers are those of the diff that the owner has read.
     let latest = change.work().map(|work| &work.commit);
-    let commit = change.progress.merged_commit.as_ref().or(change.seen.as_ref().map(|(_, commit)| commit)).or(latest);
+    let seen = change.seen.as_ref().map(|(_, commit)| commit);
+    let commit = new.commit.as_ref().or(change.progress.merged_commit.as_ref()).or(seen).or(latest);
     let mut thread = Thread::new(id.0, commit.cloned().unwrap_or_default(), 0..0);
     if let Some(path) = &new.file {
         let (Some(commit), Some((scope, _))) = (commit, &held) else {

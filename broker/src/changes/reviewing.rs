@@ -7,7 +7,7 @@ use super::jobs::Scope;
 use super::rules::{Fault, Input, Work};
 use super::slots::Slot;
 use super::sql::{self, Text};
-use super::{Change, briefs, seats};
+use super::{Change, briefs, diffs, seats};
 use crate::db::Tx;
 use crate::error::{Result, keep_refusal, refuse};
 use crate::text::{block_quote, preview};
@@ -26,9 +26,9 @@ pub async fn start(scope: &Scope, id: ChangeId) -> Result<()> {
     let index = slot.site.records(home).join("target.index");
     repo.copy_files(&repo.tip(scope.target()).await?, &slot.site.target_copy(home), &index).await?;
     // One that is too large for git's answer is listed by its files.
-    let diff = keep_refusal(repo.diff(&work.base, &work.commit).await)?.ok();
+    let diff = keep_refusal(repo.diff(&work.base, &work.commit, false).await)?.ok();
     let since = match &last {
-        Some(last) => keep_refusal(since(scope, &last.base, &last.commit, &work).await)?.ok(),
+        Some(last) => keep_refusal(diffs::between(scope, Some(&last.revision()), &work.revision(), false).await)?.ok(),
         None => None,
     };
     let material = briefs::Material { files: repo.files(&work.base, &work.commit).await?, diff, last: last.zip(since) };
@@ -38,14 +38,6 @@ pub async fn start(scope: &Scope, id: ChangeId) -> Result<()> {
         seats::assign(tx, change, (&site, &state), work, &brief)
     });
     assigning.await.map(drop)
-}
-
-/// What has changed since an earlier revision, without what a newer base has brought.
-pub async fn since(scope: &Scope, base: &str, commit: &str, now: &Work) -> Result<Vec<u8>> {
-    let then = scope.repo.merge(base, commit, &now.base).await?;
-    // A conflict that leaves no marks shows in no diff.
-    let conflicts: String = then.conflicts.iter().map(|line| format!("{line}\n")).collect();
-    Ok([conflicts.into_bytes(), scope.repo.diff(&then.tree, &now.commit).await?].concat())
 }
 
 /// For the planner: takes the verdict, and ends a review that is over or no longer wanted.

@@ -2,7 +2,7 @@
 
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::ChangeState::{self, *};
-use crewline_shared::protocol::{ChangeSettings, MergePolicy};
+use crewline_shared::protocol::{ChangeSettings, MergePolicy, Revision};
 use crewline_shared::text::count;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +49,12 @@ pub struct Work {
     pub built_on: Vec<(ChangeId, String)>,
     /// `commit` is the broker's, and lies right on `base`. So it can land as it is.
     pub is_single: bool,
+}
+
+impl Work {
+    pub fn revision(&self) -> Revision {
+        Revision { base: self.base.clone(), commit: self.commit.clone() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,6 +243,11 @@ impl Progress {
 
     pub fn can_be_retried(&self) -> bool {
         self.state == Stuck || self.failing_target.is_some()
+    }
+
+    /// It is in the merge queue, and something that the owner can clear keeps it from landing.
+    pub fn is_held(&self) -> bool {
+        self.state == Merging && self.reason.is_some()
     }
 
     pub fn waits_for_owner(&self) -> bool {

@@ -1,5 +1,5 @@
 use crewline_shared::ids::{ChangeId, MessageId};
-use crewline_shared::protocol::ChangeLogLine;
+use crewline_shared::protocol::{ChangeLogLine, Settling};
 use crewline_shared::time::Time;
 use serde::de::DeserializeOwned;
 
@@ -84,6 +84,20 @@ pub fn page(
     rows.into_iter().map(|(number, record)| Ok((number, serde_json::from_str(&record)?))).collect()
 }
 
+/// Newest first.
+pub fn settled_before(tx: &Tx, crews: Filter<CrewId>, (time, id): Settling, most: usize) -> Result<Vec<Change>> {
+    let sql =
+        "SELECT record FROM changes WHERE (settled, id) < (?2, ?3) AND settled NOT NULL AND (?1 IS NULL OR crew = ?1)
+               ORDER BY settled DESC, id DESC LIMIT ?4";
+    parsed(tx.all(sql, (crews, time.0, id.0, most))?)
+}
+
+pub fn merged_since(tx: &Tx, crews: Filter<CrewId>, since: Time) -> Result<u32> {
+    let sql = "SELECT count(*) FROM changes WHERE settled >= ?2 AND (?1 IS NULL OR crew = ?1)
+               AND record ->> '$.progress.merged_commit' NOT NULL";
+    tx.one(sql, (crews, since.0))
+}
+
 pub fn text(tx: &Tx, change: ChangeId, name: Text) -> Result<Option<String>> {
     tx.first("SELECT text FROM change_texts WHERE change = ? AND name = ?", (change.0, word(name)))
 }
@@ -108,15 +122,34 @@ pub fn details<T: DeserializeOwned>(tx: &Tx, change: ChangeId, kind: &str) -> Re
     parsed(tx.all(sql, (change.0, kind))?)
 }
 
-/// Its story and its runs' steps. A step and a line of the story can share a number, so each gets a bit of its own.
+/// A change's story and its runs' steps. A step and a line of the story can share a number, so each gets a bit of its own.
+macro_rules! select_log {
+    ($rest:literal) => {
+        concat!(
+            "SELECT * FROM (SELECT 2 * number AS number, number / 1000 AS time, kind, NULL AS bot, text,
+                 details ->> 'passed' AS passed FROM change_stories WHERE change = ?1
+             UNION ALL SELECT 2 * s.number + 1, s.number / 1000, kind, handle, text, NULL
+                 FROM runs r CROSS JOIN members m ON m.id = member CROSS JOIN steps s ON s.run = r.id WHERE r.change = ?2) ",
+            $rest
+        )
+    };
+}
+
 pub fn log(tx: &Tx, change: ChangeId, after: u64) -> Result<Vec<ChangeLogLine>> {
-    let sql = "SELECT 2 * number AS number, number / 1000 AS time, kind, NULL AS bot, text FROM change_stories
-                   WHERE change = ?1 AND 2 * number > ?3
-               UNION ALL SELECT 2 * s.number + 1, s.number / 1000, kind, handle, text
-                   FROM runs r CROSS JOIN members m ON m.id = member CROSS JOIN steps s ON s.run = r.id
-                   WHERE r.change = ?2 AND 2 * s.number + 1 > ?3
-               ORDER BY 1 LIMIT ?4";
+    let sql = select_log!("WHERE number > ?3 ORDER BY 1 LIMIT ?4");
     tx.all(sql, (change.0, change.to_string(), after, LINES_AT_ONCE))
+}
+
+/// Newest first.
+pub fn log_before(
+    tx: &Tx,
+    change: ChangeId,
+    only_checks: bool,
+    before: u64,
+    most: usize,
+) -> Result<Vec<ChangeLogLine>> {
+    let sql = select_log!("WHERE number < ?3 AND (kind = 'check' OR NOT ?5) ORDER BY 1 DESC LIMIT ?4");
+    tx.all(sql, (change.0, change.to_string(), before, most, only_checks))
 }
 
 pub fn known_check<T: DeserializeOwned>(tx: &Tx, crew: CrewId, commit: &str, settings: i64) -> Result<Option<T>> {

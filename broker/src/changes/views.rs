@@ -2,19 +2,21 @@
 
 use crewline_shared::ids::{ChangeId, MessageId};
 use crewline_shared::protocol::{
-    ChangeComment, ChangeDetail, ChangeDiff, ChangeLogLine, ChangeView, Page, ReviewView, Verdict,
+    ChangeComment, ChangeDetail, ChangeLogLine, ChangeView, CheckView, DailySpend, Digest, Page, Recent, ReviewView, Revision,
+    Settling, Verdict,
 };
+use crewline_shared::time::Time;
 
 use super::jobs::Scope;
 use super::reasons::Reasons;
 use super::sql::{self, Text};
-use super::{Change, owner, reviewing};
+use super::{Change, diffs, owner};
 use crate::auth::{Actor, Owner};
 use crate::context::Context;
-use crate::crews;
-use crate::db::{Filter, Tx};
-use crate::error::{Result, keep_refusal, refuse};
+use crate::db::{CrewId, Filter, Tx};
+use crate::error::{Result, keep_refusal};
 use crate::review::{self, anchors};
+use crate::{crews, spend};
 
 const CHANGES_A_PAGE: u32 = 500;
 
@@ -81,8 +83,35 @@ pub async fn list(
     reading.await
 }
 
+pub fn settled(
+    tx: &Tx,
+    crews: Filter<CrewId>,
+    before: Option<Settling>,
+    most: u32,
+) -> Result<Recent<ChangeView, Settling>> {
+    let (before, most) = (before.unwrap_or((Time(i64::MAX), ChangeId(0))), most.clamp(1, CHANGES_A_PAGE) as usize);
+    let placed = |change: &Change| Ok(((change.settled.unwrap_or(change.created), change.id), view(tx, change)?));
+    Ok(Recent::of(sql::settled_before(tx, crews, before, most + 1)?.iter().map(placed).collect::<Result<_>>()?, most))
+}
+
+pub fn digest(tx: &Tx, reach: Filter<CrewId>, since: Time) -> Result<Digest> {
+    let crews = match reach {
+        Filter::Only(crew) => vec![crew],
+        Filter::Everything => crews::crews(tx)?.iter().map(|crew| crew.id).collect(),
+    };
+    let cost_usd = crews.into_iter().map(|crew| spend::spent_since(tx, crew, since)).sum::<Result<f64>>()?;
+    Ok(Digest { merged: sql::merged_since(tx, reach, since)?, cost_usd })
+}
+
+pub fn with_titles(tx: &Tx, mut spend: DailySpend) -> Result<DailySpend> {
+    for (id, title, _) in &mut spend.changes {
+        *title = sql::change(tx, *id)?.map(|change| change.title);
+    }
+    Ok(spend)
+}
+
 /// The change after a look at its repository, and that repository if it can be read.
-async fn looked_at(context: &Context, id: ChangeId) -> Result<(Change, Option<Scope>)> {
+pub(super) async fn looked_at(context: &Context, id: ChangeId) -> Result<(Change, Option<Scope>)> {
     let read = move |tx: &Tx| super::change(tx, id);
     let scope = owner::look(context, context.db.unsynced(read).await?.crew).await?.map(|(scope, _)| scope);
     Ok((context.db.unsynced(read).await?, scope))
@@ -93,18 +122,7 @@ pub async fn one(context: &Context, _: Owner, id: ChangeId) -> Result<ChangeView
     context.db.read(move |tx| view(tx, &change)).await
 }
 
-/// Its two ends. A merged change's own commits may be gone, and the target has what landed.
-async fn ends(scope: &Scope, change: &Change) -> Option<(String, String)> {
-    let work = change.work()?;
-    Some(match &change.progress.merged_commit {
-        Some(merged) if scope.repo.trees([&work.base, &work.commit]).await.is_err() => {
-            (format!("{merged}^"), merged.clone())
-        }
-        _ => (work.base.clone(), work.commit.clone()),
-    })
-}
-
-async fn mark_seen(context: &Context, change: &Change) -> Result<()> {
+pub(super) async fn mark_seen(context: &Context, change: &Change) -> Result<()> {
     let (id, seen) = (change.id, change.work().map(|work| (change.progress.revision, work.commit.clone())));
     if seen == change.seen {
         return Ok(());
@@ -112,14 +130,17 @@ async fn mark_seen(context: &Context, change: &Change) -> Result<()> {
     context.db.unsynced(move |tx| sql::save(tx, &Change { seen, ..super::change(tx, id)? })).await
 }
 
-pub async fn detail(context: &Context, _: Owner, id: ChangeId) -> Result<ChangeDetail> {
+pub async fn detail(context: &Context, _: Owner, id: ChangeId, is_seen: bool) -> Result<ChangeDetail> {
     let ((change, scope), folder) = (looked_at(context, id).await?, context.home.attachments(id));
-    mark_seen(context, &change).await?;
+    if is_seen {
+        mark_seen(context, &change).await?;
+    }
     let stored = change.clone();
     let mut detail = context.db.read(move |tx| stored_detail(tx, &stored, &folder)).await?;
     let Some(scope) = scope else { return Ok(detail) };
-    let Some((base, commit)) = ends(&scope, &change).await else { return Ok(detail) };
-    detail.files = keep_refusal(scope.repo.files(&base, &commit).await)?.unwrap_or_default();
+    detail.latest = diffs::latest(&scope, &change).await;
+    let Some(Revision { base, commit }) = &detail.latest else { return Ok(detail) };
+    detail.files = keep_refusal(scope.repo.files(base, commit).await)?.unwrap_or_default();
     for comment in &mut detail.comments {
         let (Some(then), Some(file), Some(line), Some(quote)) =
             (&comment.commit, &comment.file, comment.line, &comment.quote)
@@ -127,7 +148,7 @@ pub async fn detail(context: &Context, _: Owner, id: ChangeId) -> Result<ChangeD
             continue;
         };
         let Some(then) = scope.repo.read(then, file).await else { continue };
-        let now = scope.repo.read(&commit, file).await.unwrap_or_default();
+        let now = scope.repo.read(commit, file).await.unwrap_or_default();
         let (anchor, place) = anchors::follow(&then, &(line - 1..line - 1 + quote.lines().count().max(1)), &now)?;
         (comment.anchor, comment.line_now) = (Some(anchor), place.map(|place| place + 1));
     }
@@ -152,6 +173,8 @@ fn stored_detail(tx: &Tx, change: &Change, attachments: &std::path::Path) -> Res
     let reviews: Vec<ReviewView> = sql::details(tx, id, "review")?;
     let is_current = |revision: u32| revision > 0 && revision == progress.revision;
     let reviewer = reviews.last().filter(|last| last.verdict == Verdict::Approve && is_current(progress.reviewed));
+    let checks: Vec<CheckView> = sql::details(tx, id, "check")?;
+    let is_own = |check: &&CheckView| change.commits.iter().chain(&progress.merged_commit).any(|own| *own == check.commit);
     Ok(ChangeDetail {
         change: view(tx, change)?,
         request: sql::text(tx, id, Text::Request)?.unwrap_or_default(),
@@ -159,41 +182,35 @@ fn stored_detail(tx: &Tx, change: &Change, attachments: &std::path::Path) -> Res
         message: sql::text(tx, id, Text::Message)?,
         result: sql::text(tx, id, Text::Result)?,
         files: Vec::new(),
-        checks: sql::details(tx, id, "check")?,
+        own_check: checks.iter().rfind(is_own).cloned(),
+        checks,
         approved_by: reviewer
             .map(|review| review.by.clone())
             .into_iter()
             .chain(is_current(progress.approved).then(|| "owner".into()))
             .collect(),
+        can_be_approved: progress.can_be_approved(),
+        can_be_retried: progress.can_be_retried() || progress.is_held(),
+        latest: None,
+        last_reviewed: diffs::last_reviewed(change, &reviews),
         reviews,
         comments,
     })
 }
 
-pub async fn diff(context: &Context, _: Owner, id: ChangeId, since_review: bool) -> Result<ChangeDiff> {
-    let (change, scope) = looked_at(context, id).await?;
-    let scope = match scope {
-        Some(scope) => scope,
-        None => Scope::open(context, change.crew, context.stopping.child_token()).await?,
-    };
-    let (Some(work), Some((base, commit))) = (change.work(), ends(&scope, &change).await) else {
-        refuse!(Conflict, "{id} is {}, and has no commit yet.", change.state())
-    };
-    let reviews: Vec<ReviewView> = scope.read(move |tx| sql::details(tx, id, "review")).await?;
-    let by_reviewer = reviews
-        .into_iter()
-        .rfind(|review| !change.commits.contains(&review.commit))
-        .map(|review| (review.base, review.commit));
-    let reviewed =
-        change.owner_reviewed.clone().map(|work| (work.base, work.commit)).or(by_reviewer).filter(|_| since_review);
-    let bytes = match &reviewed {
-        Some((base, commit)) => reviewing::since(&scope, base, commit, work).await?,
-        None => scope.repo.diff(&base, &commit).await?,
-    };
-    mark_seen(context, &change).await?;
-    Ok(ChangeDiff { id, base, commit, since: reviewed.map(|(_, commit)| commit), diff: bytes.into() })
-}
-
 pub fn log(tx: &Tx, _: Owner, id: ChangeId, after: u64) -> Result<Vec<ChangeLogLine>> {
     super::change(tx, id).and_then(|_| sql::log(tx, id, after))
+}
+
+pub fn recent_log(
+    tx: &Tx,
+    _: Owner,
+    id: ChangeId,
+    only_checks: bool,
+    before: Option<u64>,
+) -> Result<Recent<ChangeLogLine, u64>> {
+    // A check's log can be long.
+    let (most, before) = (if only_checks { 10 } else { 300 }, before.unwrap_or(u64::MAX).min(i64::MAX as u64));
+    let lines = sql::log_before(tx, super::change(tx, id)?.id, only_checks, before, most + 1)?;
+    Ok(Recent::of(lines.into_iter().map(|line| (line.number, line)).collect(), most))
 }

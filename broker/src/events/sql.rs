@@ -43,8 +43,17 @@ pub fn steps_after(tx: &Tx, run: RunId, after: u64) -> Result<Vec<WatchLine>> {
         let sql = "SELECT *, number / 1000 AS time FROM steps WHERE run = ? AND number > ? ORDER BY number LIMIT ?";
         return tx.all(sql, (run, after, STEPS_AT_ONCE));
     }
+    Ok(newest_steps(tx, run, STEPS_AT_ONCE)?.into_iter().rev().collect())
+}
+
+/// Newest first.
+pub fn newest_steps(tx: &Tx, run: RunId, most: u32) -> Result<Vec<WatchLine>> {
     let sql = "SELECT *, number / 1000 AS time FROM steps WHERE run = ? ORDER BY number DESC LIMIT ?";
-    Ok(tx.all(sql, (run, STEPS_AT_ONCE))?.into_iter().rev().collect())
+    tx.all(sql, (run, most.min(STEPS_AT_ONCE)))
+}
+
+pub fn last_step(tx: &Tx) -> Result<u64> {
+    tx.one("SELECT coalesce(max(number), 0) FROM steps", [])
 }
 
 /// It reads them all, so it belongs in `Db::read`.

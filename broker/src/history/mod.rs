@@ -2,6 +2,7 @@
 //!
 //! Its queries join other features' tables, and write to none. Whatever grows with history belongs in `Db::read`.
 
+pub mod recent;
 mod search;
 mod sql;
 
@@ -42,11 +43,15 @@ fn log_page(tx: &Tx, matches: &Matches, from: LogStart) -> Result<Page<LogLine>>
 
 /// The task's whole chain, oldest first, with bodies and results shortened.
 pub fn chain(tx: &Tx, task: &Task) -> Result<Vec<TaskView>> {
-    sql::chain(tx, task.origin, |task| TaskView {
+    sql::chain(tx, task.origin, shortened)
+}
+
+fn shortened(task: TaskView) -> TaskView {
+    TaskView {
         body: preview(&task.body, 200),
         result: task.result.as_deref().map(|result| preview(result, 200)),
         ..task
-    })
+    }
 }
 
 pub fn settled_task(tx: &Tx, task: &Task) -> Result<Wait<TaskView>> {

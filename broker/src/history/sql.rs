@@ -1,5 +1,5 @@
 use crewline_shared::ids::{MessageId, TaskId};
-use crewline_shared::protocol::{Event, EventPage, LogLine, Page, TaskView};
+use crewline_shared::protocol::{Event, EventPage, InboxCount, LogLine, Page, TaskView};
 use rusqlite::Params;
 use serde::de::DeserializeOwned;
 
@@ -124,8 +124,32 @@ pub fn inbox(tx: &Tx, crews: Filter<CrewId>, after: MessageId) -> Result<Page<Lo
     page(tx, sql, (crews, after.0), mail::last_message(tx)?, measure_line)
 }
 
-pub fn inbox_count(tx: &Tx) -> Result<u32> {
-    tx.one(concat!("SELECT count(*) FROM (", inbox!(), ")"), (rusqlite::types::Null, 0))
+pub fn inbox_count(tx: &Tx, crews: Filter<CrewId>) -> Result<InboxCount> {
+    let sql = concat!(
+        "SELECT count(*) FILTER (WHERE stays) AS to_answer, count(*) FILTER (WHERE kind = 'change') AS changes,
+             count(*) FILTER (WHERE NOT stays) AS unread
+         FROM (SELECT kind, d.state = 'dead' OR kind NOT IN ('note', 'result', 'notice') AS stays FROM (",
+        inbox!(),
+        ") i CROSS JOIN messages m ON m.id = i.message CROSS JOIN deliveries d ON (d.message, d.run) = (i.message, i.run)
+         WHERE ?1 IS NULL OR m.crew = ?1)"
+    );
+    tx.one(sql, (crews, 0))
+}
+
+/// Newest first, each with its message.
+pub fn tasks_before(
+    tx: &Tx,
+    crews: Filter<CrewId>,
+    before: MessageId,
+    most: usize,
+) -> Result<Vec<(MessageId, TaskId)>> {
+    let sql = match crews {
+        Filter::Everything => {
+            "SELECT message, id FROM tasks WHERE ?1 IS NULL AND message < ?2 ORDER BY 1 DESC LIMIT ?3"
+        }
+        Filter::Only(_) => "SELECT message, id FROM tasks WHERE crew = ?1 AND message < ?2 ORDER BY 1 DESC LIMIT ?3",
+    };
+    tx.all(sql, (crews, before.0, most))
 }
 
 fn measure_line(line: &LogLine) -> Result<(MessageId, usize)> {

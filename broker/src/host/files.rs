@@ -15,6 +15,12 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
+/// As `write_private`, and it outlasts a power cut.
+pub fn write_private_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_private(path, bytes)?;
+    path.ancestors().take(2).try_for_each(|file| File::open(file)?.sync_all())
+}
+
 /// Reads a regular file of at most this size. It fails if any part of the absolute path is a link, or becomes one meanwhile.
 pub fn read_without_links(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open("/")?, Vec::new());

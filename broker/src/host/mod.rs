@@ -8,7 +8,7 @@ pub mod process;
 mod to_end;
 
 pub use credentials::{Credentials, may_be_secret};
-pub use files::{read_without_links, remove_all, write_private};
+pub use files::{read_without_links, remove_all, write_private, write_private_synced};
 pub use to_end::{Exit, run_to_end};
 
 /// How much memory this machine has.

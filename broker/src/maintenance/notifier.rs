@@ -33,12 +33,13 @@ pub async fn run(db: Db) {
 /// What piles up during one run of the command goes to the next run together.
 /// `failing` is a command that the owner has been told about. That notice runs it again, so it must not make another.
 async fn notify_once(db: &Db, failing: &mut Option<String>) -> Result<()> {
-    let (command, mut lines) = db.wait(news).await?;
+    let News { command, web_url, mut lines } = db.wait(news).await?;
     let Some(last) = lines.last().map(|line| line.id) else { return Ok(()) };
     // Dead mail has a notice of its own.
     lines.retain(|line| line.to == OWNER);
     if let Some(crew) = lines.first().map(|line| line.crew.clone()) {
-        let problem = problem_of(&command, &lines.iter().map(describe).collect::<String>()).await;
+        let text: String = lines.iter().map(|line| describe(line, web_url.as_deref())).collect();
+        let problem = problem_of(&command, &text).await;
         if let Some(problem) = problem.as_ref().inspect(|_| tracing::warn!("the notify command failed"))
             && failing.as_ref() != Some(&command)
         {
@@ -50,21 +51,37 @@ async fn notify_once(db: &Db, failing: &mut Option<String>) -> Result<()> {
     db.unsynced(move |tx| sql::set_notified(tx, last)).await
 }
 
-/// The notify command, once there is one and something new waits for the owner.
-fn news(tx: &Tx) -> Result<Wait<(String, Vec<LogLine>)>> {
-    let Some(command) = crews::config(tx)?.notify else { return Ok(Wait::Pending(crews::next_config(tx), None)) };
+struct News {
+    command: String,
+    web_url: Option<String>,
+    lines: Vec<LogLine>,
+}
+
+/// Ready once there is a notify command, and something new waits for the owner.
+fn news(tx: &Tx) -> Result<Wait<News>> {
+    let config = crews::config(tx)?;
+    let web_url = config.best_web_url();
+    let Some(command) = config.notify else { return Ok(Wait::Pending(crews::next_config(tx), None)) };
     let lines = history::inbox(tx, Filter::Everything, sql::notified(tx)?)?.items;
-    Ok(if lines.is_empty() { Wait::Pending(mail::next_for_owner(tx), None) } else { Wait::Ready((command, lines)) })
+    Ok(if lines.is_empty() {
+        Wait::Pending(mail::next_for_owner(tx), None)
+    } else {
+        Wait::Ready(News { command, web_url, lines })
+    })
 }
 
 fn tell_owner_in(tx: &Tx, crew: &str, text: &str) -> Result<()> {
     crews::crews(tx)?.iter().filter(|known| known.name == crew).try_for_each(|crew| mail::tell_owner(tx, crew.id, text))
 }
 
-fn describe(line: &LogLine) -> String {
+/// The link comes before any of a bot's words, and signs nobody in.
+fn describe(line: &LogLine, web_url: Option<&str>) -> String {
     let mut action = line.task.map_or(String::new(), |task| format!(" · {task}"));
     if line.kind == MessageKind::Approval {
         action += &format!(" · crewline approve {}", line.id);
+    }
+    if let Some(url) = web_url {
+        action += &format!(" · {url}{} ", line.web_path());
     }
     format!("{} from @{} · crew {}{action}: {}\n", line.kind, line.from, line.crew, preview(&line.body, SHOWN_CHARS))
 }

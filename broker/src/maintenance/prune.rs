@@ -128,6 +128,7 @@ async fn delete_spend(db: &Db, before: Time) -> Result<()> {
                 .unsynced(move |tx| spend::delete_some_before(tx, crew, from, before.min(spend::midnight(tx, 0))))
                 .await?;
         }
+        db.unsynced(move |tx| spend::delete_days_before(tx, crew, before.min(tx.now))).await?;
     }
     Ok(())
 }

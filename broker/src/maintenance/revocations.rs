@@ -99,6 +99,8 @@ pub fn of_broker(tx: &Tx, old: &Tx) -> Result<Option<String>> {
     let (backup, Ok(later)) = (crews::config(tx)?, crews::config(old)) else { return Ok(None) };
     let limited = Config {
         http: backup.http.clone().and(later.http),
+        web_port: later.web_port,
+        web_url: later.web_url,
         notify: backup.notify.clone().and(later.notify),
         origins: backup.origins.iter().filter(|origin| later.origins.contains(origin)).cloned().collect(),
         ..backup.clone()
@@ -107,5 +109,8 @@ pub fn of_broker(tx: &Tx, old: &Tx) -> Result<Option<String>> {
         return Ok(None);
     }
     crews::set_config(tx, &limited)?;
-    Ok(Some("What you have since changed or unset of http, origins and notify stays so. See `crewline config`.".into()))
+    Ok(Some(
+        "What you have since changed or unset of the ports, URLs and notify command stays so. See `crewline config`."
+            .into(),
+    ))
 }

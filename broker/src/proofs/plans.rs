@@ -34,6 +34,7 @@ const WALKS: &[(&str, &str)] = &[
     ("add_event", "SEARCH events"),
     ("last_number", "SEARCH events"),
     ("add_step", "SEARCH steps"),
+    ("last_step", "SEARCH steps"),
     ("add", "SEARCH changes"),
     ("add_to_story", "SEARCH change_stories"),
     ("last_time", "SEARCH spend USING COVERING INDEX spend_by_time (crew=?)"),
@@ -57,6 +58,7 @@ const WALKS: &[(&str, &str)] = &[
     ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
     ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid<?)"),
     ("page", "SEARCH changes USING INTEGER PRIMARY KEY (rowid>?)"),
+    ("tasks_before", "SEARCH tasks USING INTEGER PRIMARY KEY (rowid<?)"),
     ("task_page", "SEARCH t USING INTEGER PRIMARY KEY (rowid>?)"),
 ];
 

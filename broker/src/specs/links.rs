@@ -26,7 +26,8 @@ pub fn outline(path: &str, text: &str) -> (String, Vec<String>) {
     (preview(&title, 100), links)
 }
 
-fn resolve(from: &str, url: &str, wiki: bool) -> Option<String> {
+/// The document that a link in `from` leads to, if it can be one.
+pub fn resolve(from: &str, url: &str, wiki: bool) -> Option<String> {
     let target = percent_decode_str(url.split(['#', '?']).next()?).decode_utf8().ok()?;
     let mut parts: Vec<&str> = if target.starts_with('/') { Vec::new() } else { from.split('/').collect() };
     parts.pop();

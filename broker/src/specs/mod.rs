@@ -12,7 +12,7 @@ mod documents;
 mod files;
 mod importing;
 mod library;
-mod links;
+pub mod links;
 mod merging;
 pub mod owner;
 pub mod packs;

@@ -2,7 +2,8 @@
 
 use crewline_shared::ids::{CallId, ProposalId, ThreadId};
 use crewline_shared::protocol::{
-    ProposalDiff, ProposalStatus, ProposalView, SpecHits, SpecList, SpecText, SpecsMoved, ThreadView, request,
+    ProposalDiff, ProposalStatus, ProposalView, SpecHits, SpecList, SpecText, SpecVersion, SpecsMoved, ThreadView,
+    request,
 };
 
 use super::{
@@ -34,6 +35,14 @@ impl OwnersCall<'_> {
         self.specs
             .read(crew, move |tx, library| reading::read(library, &*library.approved(tx, rev.as_deref())?, &path))
             .await
+    }
+
+    pub async fn history(self, request::SpecHistory { crew, path }: request::SpecHistory) -> Result<Vec<SpecVersion>> {
+        let reading = self.specs.read(self.crew(crew).await?, move |tx, library| {
+            let path = documents::check_path(&path)?;
+            sql::head(tx, library.crew)?.map_or(Ok(Vec::new()), |head| library.open()?.history(head, &path))
+        });
+        reading.await
     }
 
     pub async fn search(self, request::SpecSearch { crew, query, paths }: request::SpecSearch) -> Result<SpecHits> {
@@ -71,26 +80,34 @@ impl OwnersCall<'_> {
         listing.await
     }
 
-    /// The owner has now seen this revision.
-    pub async fn diff(self, request::SpecDiff { crew, proposal: id }: request::SpecDiff) -> Result<ProposalDiff> {
+    pub async fn diff(
+        self,
+        request::SpecDiff { crew, proposal: id, mark_seen }: request::SpecDiff,
+    ) -> Result<ProposalDiff> {
         let showing = self.specs.read(self.crew_of(crew, id).await?, move |tx, library| {
             let (proposal, git) = (proposal_in(tx, Filter::Everything, id)?, library.open()?);
             let (before, after) = git.revision(proposal.tip, &proposal.path)?;
-            let diff = repository::diff(&proposal.path, &git.text_or_empty(before)?, &git.text(after)?)?;
-            let threads = threads::views(tx, library, &proposal)?;
-            Ok((proposal.tip, ProposalDiff { diff, threads, proposal: threads::proposal_view(tx, &proposal)? }))
+            let (base_text, proposed_text) = (git.text_or_empty(before)?, git.text(after)?);
+            let diff = repository::diff(&proposal.path, &base_text, &proposed_text)?;
+            let (threads, view) = (threads::views(tx, library, &proposal)?, threads::proposal_view(tx, &proposal)?);
+            Ok((proposal.tip, ProposalDiff { diff, base_text, proposed_text, threads, proposal: view }))
         });
         let (tip, shown) = showing.await?;
-        self.specs.db.unsynced(move |tx| sql::set_seen(tx, id, tip)).await.map(|()| shown)
+        if mark_seen {
+            self.specs.db.unsynced(move |tx| sql::set_seen(tx, id, tip)).await?;
+        }
+        Ok(shown)
     }
 
     pub async fn comment(
         self,
-        request::SpecComment { crew, proposal, on, body }: request::SpecComment,
+        request::SpecComment { crew, proposal, commit, on, body }: request::SpecComment,
     ) -> Result<ThreadView> {
         let (crew, owner) = (self.crew_of(crew, proposal).await?, self.owner);
         let commenting = self.specs.change(crew, (self.call, None), move |tx, library| {
-            threads::prepare_comment(tx, library, owner, proposal_in(tx, Filter::Everything, proposal)?, on, body)
+            let proposal = proposal_in(tx, Filter::Everything, proposal)?;
+            let seen = commit.or(proposal.seen.map(|seen| seen.to_string()));
+            threads::prepare_comment(tx, library, owner, proposal, seen, on, body)
         });
         commenting.await
     }

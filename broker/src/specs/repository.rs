@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use crewline_shared::protocol::SpecVersion;
 use crewline_shared::time::Time;
 use git2::build::TreeUpdateBuilder;
 use git2::{FileMode, MergeFileInput, MergeFileOptions, Oid, Patch, RepositoryInitOptions, Signature, TreeWalkMode};
@@ -79,6 +80,27 @@ impl Repository {
         let commit = self.0.find_commit(tip)?;
         let before = if commit.parent_count() == 0 { None } else { self.blob_at(commit.parent(0)?.tree()?, path)? };
         Ok((before, self.blob_at(commit.tree()?, path)?.ok_or_else(|| broken("a proposal has lost its document"))?))
+    }
+
+    /// The commits up to `head` that changed the document, newest first.
+    pub fn history(&self, head: Oid, path: &str) -> Result<Vec<SpecVersion>> {
+        let (mut commit, mut versions) = (self.0.find_commit(head)?, Vec::new());
+        let mut blob = self.blob_at(commit.tree()?, path)?;
+        loop {
+            let parent = (commit.parent_count() > 0).then(|| commit.parent(0)).transpose()?;
+            let before = parent.as_ref().map(|parent| self.blob_at(parent.tree()?, path)).transpose()?.flatten();
+            if before != blob {
+                versions.push(SpecVersion {
+                    commit: commit.id().to_string(),
+                    time: Time(commit.time().seconds() * 1000),
+                    author: String::from_utf8_lossy(commit.author().name_bytes()).into_owned(),
+                    summary: String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).into_owned(),
+                    removed: blob.is_none(),
+                });
+            }
+            let Some(parent) = parent else { return Ok(versions) };
+            (commit, blob) = (parent, before);
+        }
     }
 
     /// Walks by hand, because a lookup by path gives one error for a missing name and a missing object.

@@ -42,12 +42,13 @@ fn view(library: &Library, proposal: &Proposal, thread: &Thread, comments: Vec<C
     Ok(ThreadView { id: thread.id, proposal: proposal.id, anchor, line, quote, resolved: thread.resolved, comments })
 }
 
-/// The owner's comment opens its thread, and goes to the author as mail.
+/// The owner's comment opens its thread, and goes to the author as mail. `seen` is the commit whose lines they mean.
 pub(super) fn prepare_comment(
     tx: &Tx,
     library: &Library,
     _: Owner,
     proposal: Proposal,
+    seen: Option<String>,
     on: CommentOn,
     body: String,
 ) -> Result<Writes<ThreadView>> {
@@ -59,7 +60,7 @@ pub(super) fn prepare_comment(
     }
     let thread = match on {
         CommentOn::Thread(thread) => thread_of(tx, id, thread)?,
-        _ if proposal.seen.is_some_and(|seen| seen != proposal.tip) => {
+        _ if seen.is_some_and(|seen| seen != proposal.tip.to_string()) => {
             refuse!(StaleRevision, "{id} was revised since you saw it.")
         }
         on => {

@@ -10,6 +10,14 @@ pub fn start(now: Time, days: i32, zone: TimeZone) -> Time {
     day.and_then(|day| day.start_of_day()).map_or(now, |start| start.timestamp().into())
 }
 
+/// The dates of this many days, up to the one that holds `now`.
+pub fn last(now: Time, days: usize, zone: TimeZone) -> Vec<String> {
+    let today = Timestamp::from(now).to_zoned_datetime(zone).date();
+    let mut dates: Vec<_> = today.series((-1).days()).take(days).map(|date| date.to_string()).collect();
+    dates.reverse();
+    dates
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

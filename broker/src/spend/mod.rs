@@ -4,10 +4,12 @@ mod day;
 mod sql;
 
 use crewline_shared::ids::TaskId;
-use crewline_shared::protocol::{EventKind, SpendReport, TaskStatus, Usage};
+use crewline_shared::protocol::{DailySpend, EventKind, SpendReport, TaskStatus, Usage};
 use crewline_shared::time::Time;
 use jiff::tz::TimeZone;
-pub use sql::{Reading, add, delete_some_before, forget_meter, last_time, readings_after};
+pub use sql::{
+    Reading, add, delete_days_before, delete_some_before, forget_meter, last_time, readings_after, spent_since,
+};
 
 use crate::crews::{self, Crew, Run};
 use crate::db::{CrewId, Filter, Tx};
@@ -171,4 +173,9 @@ pub fn apply_cap(tx: &Tx, mut crew: Crew) -> Result<()> {
 /// Today is the last of the `days`. It reads all of their rows, so it belongs in `Db::read`.
 pub fn report(tx: &Tx, crews: Filter<CrewId>, days: u32) -> Result<SpendReport> {
     sql::report(tx, crews, midnight(tx, 1 - i32::try_from(days.max(1)).unwrap_or(i32::MAX)))
+}
+
+/// Today is the last of the `days`, which are at most a year's. The changes come without their titles.
+pub fn by_day(tx: &Tx, crews: Filter<CrewId>, days: u32) -> Result<DailySpend> {
+    sql::by_day(tx, crews, day::last(tx.now, days.clamp(1, 366) as usize, TimeZone::system()))
 }

@@ -1,5 +1,5 @@
 use crewline_shared::ids::TaskId;
-use crewline_shared::protocol::{SpendLine, SpendReport, Usage};
+use crewline_shared::protocol::{DailySpend, SpendLine, SpendReport, Usage};
 use crewline_shared::time::Time;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -119,6 +119,40 @@ pub fn report(tx: &Tx, crews: Filter<CrewId>, since: Time) -> Result<SpendReport
         chains: by_task(dearest!("t.origin", "CROSS JOIN tasks t ON t.id = s.task"))?,
         tasks: by_task(dearest!("t.id", "CROSS JOIN tasks t ON t.id = s.task"))?,
     })
+}
+
+/// `days` are in order, and at least one.
+pub fn by_day(tx: &Tx, crews: Filter<CrewId>, days: Vec<String>) -> Result<DailySpend> {
+    macro_rules! since {
+        ($columns:literal, $rest:literal) => {
+            concat!(
+                "SELECT ",
+                $columns,
+                " FROM crews c CROSS JOIN daily_spend s ON s.crew = c.id AND day >= ?2 AND (?1 IS NULL OR c.id = ?1) ",
+                $rest
+            )
+        };
+    }
+    let range = (crews, &days[0]);
+    let sums: Vec<(String, f64, bool)> =
+        tx.all(since!("day, total(cost_usd), max(estimated)", "GROUP BY day"), range)?;
+    let bots = since!(
+        "c.name, m.handle, total(cost_usd)",
+        "CROSS JOIN members m ON m.id = member GROUP BY c.id, 2 ORDER BY 3 DESC LIMIT 100"
+    );
+    let changes = since!("change, NULL, total(cost_usd)", "WHERE change != 0 GROUP BY 1 ORDER BY 3 DESC LIMIT 20");
+    let spent_on = |day: &String| sums.iter().find(|sum| sum.0 == *day).map_or(0.0, |sum| sum.1);
+    Ok(DailySpend {
+        bots: tx.all(bots, range)?,
+        changes: tx.all(changes, range)?,
+        estimated: sums.iter().any(|sum| sum.2),
+        days: days.iter().map(|day| (day.clone(), spent_on(day))).collect(),
+    })
+}
+
+pub fn delete_days_before(tx: &Tx, crew: CrewId, before: Time) -> Result<()> {
+    let sql = "DELETE FROM daily_spend WHERE crew = ? AND day < date(? / 1000, 'unixepoch', 'localtime')";
+    tx.execute(sql, (crew, before.0))
 }
 
 /// One slice of a prune: looks at a crew's rows from one time up to another, and deletes those whose task

@@ -30,6 +30,7 @@ use crewline_shared::protocol::{SandboxSettings, Worktree};
 pub use making::{check_branch, repository};
 pub use owners_repo::OwnersRepo;
 pub use pool::{Checkout, remove_pool};
+pub use refs::is_object_id;
 pub use removal::{Uncommitted, remove_cache_unused_since, remove_home};
 use serde::{Deserialize, Serialize};
 pub use site::{CHECKS_CACHE, Confinement, Site};

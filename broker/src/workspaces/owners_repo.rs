@@ -158,8 +158,9 @@ impl OwnersRepo {
         self.git().args(["var", "GIT_COMMITTER_IDENT"]).succeeds().await
     }
 
-    pub async fn diff(&self, from: &str, to: &str) -> Result<Vec<u8>> {
-        self.neutral().args(["diff", "--no-ext-diff", "--no-color", from, to, "--"]).bytes().await
+    pub async fn diff(&self, from: &str, to: &str, whole_files: bool) -> Result<Vec<u8>> {
+        let context = if whole_files { "--unified=1000000" } else { "--unified=3" };
+        self.neutral().args(["diff", "--no-ext-diff", "--no-color", context, from, to, "--"]).bytes().await
     }
 
     /// A renamed file counts under both of its names.

@@ -34,7 +34,7 @@ pub(super) fn parse(listing: &str) -> Refs {
     entries.filter(|(id, _)| is_object_id(id)).map(|(id, name)| (name.into(), id.into())).collect()
 }
 
-pub(super) fn is_object_id(text: &str) -> bool {
+pub fn is_object_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

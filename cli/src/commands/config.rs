@@ -50,6 +50,12 @@ enum Key {
     /// The URLs by which other machines and web pages reach it
     #[value(alias = "origin")]
     Origins,
+    /// The web page's port on this machine; `crewline web` picks one, and unset turns the page off
+    #[value(alias = "web_port")]
+    WebPort,
+    /// The https URL by which your tunnel or proxy serves the web page
+    #[value(alias = "web_url")]
+    WebUrl,
     /// A shell command that is run when something waits for you, with the text on its stdin
     Notify,
     /// How long an idle bot stays awake
@@ -78,19 +84,21 @@ impl Args {
                 report_listener(&context, before).await?;
             }
         }
-        let Config { http, origins, notify, sleep_after, approval_wait, .. } = config;
+        let Config { http, origins, web_port, web_url, notify, sleep_after, approval_wait, .. } = config;
         let max_runs = context.client.owner(request::Status).await?.max_runs;
         let [sleep_after, approval_wait] =
             [sleep_after, approval_wait].map(|span| humantime::format_duration(span).to_string());
         let shown = json!({
             "http": http, "origins": origins, "notify": notify, "sleep_after": sleep_after, "approval_wait": approval_wait,
-            "max_runs": max_runs,
+            "max_runs": max_runs, "web_port": web_port, "web_url": web_url,
         });
         context.options.show(&shown, |_| {
             let or_none = |value: Option<String>| value.filter(|value| !value.is_empty()).unwrap_or("(none)".into());
             Screen::default().fields([
                 ("http", or_none(http)),
                 ("origins", or_none(Some(origins.join(" ")))),
+                ("web-port", or_none(web_port.map(|port| port.to_string()))),
+                ("web-url", or_none(web_url)),
                 ("notify", or_none(notify)),
                 ("sleep-after", sleep_after),
                 ("approval-wait", approval_wait),
@@ -114,6 +122,11 @@ fn set(config: &mut Config, key: Key, mut values: Vec<String>) -> Result<()> {
             let number = words.as_deref().map(|words| words.trim().parse()).transpose();
             config.max_runs = number.map_err(|_| anyhow!("max-runs takes a whole number, such as 8."))?;
         }
+        Key::WebPort => {
+            let number = words.as_deref().map(|words| words.trim().parse()).transpose();
+            config.web_port = number.map_err(|_| anyhow!("web-port takes a number up to 65535, such as 8790."))?;
+        }
+        Key::WebUrl => config.web_url = words,
         Key::Notify => config.notify = words,
         Key::SleepAfter => config.sleep_after = span(Config::default().sleep_after)?,
         Key::ApprovalWait => config.approval_wait = span(Config::default().approval_wait)?,

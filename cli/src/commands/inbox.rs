@@ -3,7 +3,7 @@ use crewline_shared::protocol::{LogLine, MessageKind, request};
 
 use crate::context::Context;
 use crate::output::Screen;
-use crate::pending::{self, Pending};
+use crate::pending::Pending;
 use crate::render;
 
 /// Few enough ids to stay far below the limit of one request.
@@ -45,8 +45,8 @@ fn advice(line: &LogLine) -> Option<String> {
             format!("  To send it again: crewline retry {id}\n  To drop it: crewline dismiss {id}")
         }
         (Some(Pending::Approval), ..) => render::how_to_answer(id),
-        (_, MessageKind::Proposal, _) => format!("  To review it: crewline spec diff {}", pending::proposal(line)?),
-        (_, MessageKind::Change, _) => format!("  To see it: crewline change show {}", pending::change(line)?),
+        (_, MessageKind::Proposal, _) => format!("  To review it: crewline spec diff {}", line.proposal()?),
+        (_, MessageKind::Change, _) => format!("  To see it: crewline change show {}", line.change()?),
         (_, MessageKind::Task, Some(task)) => format!("  To answer: crewline task complete {task} RESULT"),
         (.., Some(task)) => format!("  To see the task: crewline task show {task}"),
         (_, MessageKind::Note, None) => format!("  To reply: crewline send @{} TEXT", line.from),

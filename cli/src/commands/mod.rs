@@ -34,6 +34,7 @@ mod task;
 mod tasks;
 mod top;
 mod up;
+mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -52,6 +53,7 @@ pub enum Command {
     Ask(ask::Args),
     Send(send::Args),
     Run(run::Args),
+    Web(web::Args),
     Top(top::Args),
     Inbox(inbox::Args),
     Approve(approve::Args),
@@ -132,6 +134,7 @@ impl Command {
             Self::StatusLine(args) => as_client(options, |context| args.run(context)),
             Self::Backup(args) => as_client(options, |context| args.run(context)),
             Self::Prune(args) => as_client(options, |context| args.run(context)),
+            Self::Web(args) => as_client(options, |context| args.run(context)),
             Self::Top(args) => as_client(options, |context| args.run(context)),
             Self::Doctor(args) => as_client(options, |context| args.run(context)),
             Self::Spec(Group { command }) => as_client(options, |context| command.run(context)),

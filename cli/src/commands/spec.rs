@@ -193,12 +193,18 @@ impl Command {
             }
             Self::Diff(target) => {
                 let proposal = target.find(&context).await?;
-                options.show(&client.owner(request::SpecDiff { crew, proposal }).await?, show_diff)
+                options.show(&client.owner(request::SpecDiff { crew, proposal, mark_seen: true }).await?, show_diff)
             }
             Self::Comment { target, text, line, quote, thread } => {
                 let on = line.or(quote.map(CommentOn::Quote)).or(thread.map(CommentOn::Thread));
                 let (proposal, body) = (target.find(&context).await?, input::text(text)?);
-                let comment = request::SpecComment { crew, proposal, on: on.unwrap_or(CommentOn::FirstChange), body };
+                let comment = request::SpecComment {
+                    crew,
+                    proposal,
+                    commit: None,
+                    on: on.unwrap_or(CommentOn::FirstChange),
+                    body,
+                };
                 options.show(&client.owner(comment).await?, |thread| show_thread(Screen::default(), thread))
             }
             Self::Resolve { thread } => settled(client.owner(request::SpecResolve { crew, thread }).await?),

@@ -54,6 +54,12 @@ fn draw(Shown { status, crews, disk_bytes, disk_is_exact }: &Shown) -> Screen {
     if let Some(problem) = &status.http_problem {
         screen = screen.line(format!("HTTP     not listening: {problem}"));
     }
+    if let Some(url) = &status.web {
+        screen = screen.line(format!("Web      {url}"));
+    }
+    if let Some(problem) = &status.web_problem {
+        screen = screen.line(format!("Web      not listening: {problem}"));
+    }
     let inbox = match status.inbox {
         0 => "empty".to_owned(),
         waiting => format!("{}; see `crewline inbox`", count(waiting, "message")),

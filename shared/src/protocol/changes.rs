@@ -52,6 +52,8 @@ pub struct ChangesAdded {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NewComment {
     pub text: String,
+    /// The commit whose lines are meant. With none, the one that the owner was last shown.
+    pub commit: Option<String>,
     /// From the top of the repository.
     pub file: Option<String>,
     /// The first and the last, counted from 1.
@@ -111,11 +113,28 @@ pub struct ChangeDetail {
     pub result: Option<String>,
     pub files: Vec<FileChange>,
     pub checks: Vec<CheckView>,
+    /// The last of them on its latest revision. The others may be of the target, or of several changes together.
+    pub own_check: Option<CheckView>,
     pub reviews: Vec<ReviewView>,
     pub comments: Vec<ChangeComment>,
     /// Who has approved its latest revision.
     pub approved_by: Vec<String>,
+    pub can_be_approved: bool,
+    pub can_be_retried: bool,
+    /// The two ends of its diff, which for a merged change may be the commit that landed.
+    pub latest: Option<Revision>,
+    /// What the owner last commented on or approved, or else what the reviewer saw before the latest revision.
+    pub last_reviewed: Option<Revision>,
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub base: String,
+    pub commit: String,
+}
+
+/// A place in the list of settled changes. Several can settle in the same instant.
+pub type Settling = (Time, ChangeId);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileChange {
@@ -146,6 +165,12 @@ pub struct ReviewView {
     pub commit: String,
     pub verdict: Verdict,
     pub text: String,
+}
+
+impl ReviewView {
+    pub fn revision(&self) -> Revision {
+        Revision { base: self.base.clone(), commit: self.commit.clone() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -182,5 +207,7 @@ pub struct ChangeLogLine {
     /// The change's state, `check`, or the kind of step.
     pub kind: String,
     pub bot: Option<String>,
+    /// For a check.
+    pub passed: Option<bool>,
     pub text: String,
 }

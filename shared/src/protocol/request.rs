@@ -82,6 +82,14 @@ requests! {
     Prune { before: Time, dry_run: bool } -> Pruned;
     /// The events numbered above `after`, once there are any. With no number, it tells at once where the log ends.
     Events { crew: Option<String>, after: Option<u64> } -> super::EventPage;
+    /// Where the logs end: at once, or else when that is no longer here.
+    Moved(Option<super::Position>) -> super::Position;
+
+    /// Has the web page listen. `public` asks for a link through `web-url`.
+    OpenWeb { public: bool } -> super::WebLink;
+    WebSessions -> Vec<super::WebSession>;
+    /// The session whose id starts so, or else all sessions and unused links. The reply has those that ended.
+    EndWebSessions(Option<String>) -> Vec<super::WebSession>;
 
     AddCrew { name: String, change: CrewChange } -> CrewView;
     SetCrew { crew: String, change: CrewChange } -> CrewView;
@@ -106,9 +114,16 @@ requests! {
     Attach { bot: BotRef, lock: CallId, variables: Vec<String> } -> Launch;
     /// The steps numbered above `after`, once there is one.
     Watch { bot: BotRef, after: u64 } -> Vec<WatchLine>;
+    /// Of all its runs that have not ended, newest first.
+    RecentSteps { bot: BotRef, most: u32 } -> Vec<super::BotStep>;
 
     /// Oldest first.
     Log(LogQuery) -> Page<LogLine>;
+    /// With long bodies shortened.
+    RecentLog { crew: Option<String>, search: Option<String>, before: Option<MessageId> } -> super::Recent<LogLine>;
+    RecentTasks { crew: Option<String>, before: Option<MessageId> } -> super::Recent<TaskView>;
+    CountInbox { crew: Option<String> } -> super::InboxCount;
+    Summarise { crew: Option<String>, since: Time } -> super::Digest;
     /// Unread mail, open tasks, open approvals and dead deliveries.
     Inbox { crew: Option<String>, after: Option<MessageId> } -> Page<LogLine>;
     /// The owner has seen these messages.
@@ -121,6 +136,7 @@ requests! {
     /// Takes a grant away.
     Revoke { bot: BotRef, rule: String } -> BotView;
     Spend { crew: Option<String>, days: u32 } -> SpendReport;
+    SpendByDay { crew: Option<String>, days: u32 } -> super::DailySpend;
     TaskDiff(TaskId) -> super::TaskDiff;
 
     /// All of them, or none.
@@ -130,9 +146,16 @@ requests! {
     /// The one id that starts with this text.
     FindChange(String) -> ChangeId;
     Change(ChangeId) -> super::ChangeView;
-    /// This and the next also record that the owner has now seen this revision.
-    ShowChange(ChangeId) -> super::ChangeDetail;
+    /// Those that have merged or were dropped, by the time of that.
+    SettledChanges { crew: Option<String>, before: Option<super::Settling>, most: u32 } -> super::Recent<super::ChangeView, super::Settling>;
+    /// `mark_seen` records that the owner has now seen this revision.
+    ShowChange { change: ChangeId, mark_seen: bool } -> super::ChangeDetail;
+    /// Of its latest revision, which the owner has now seen.
     DiffChange { change: ChangeId, since_review: bool } -> super::ChangeDiff;
+    /// Of any revision, and from an earlier one if that is given.
+    DiffRevision { change: ChangeId, revision: super::Revision, since: Option<super::Revision>, whole_files: bool } -> super::DiffText;
+    /// The end of its log, or only the checks in it.
+    RecentChangeLog { change: ChangeId, only_checks: bool, before: Option<u64> } -> super::Recent<super::ChangeLogLine, u64>;
     /// Some of the lines numbered above `after`. None once there are no more.
     ChangeLog { change: ChangeId, after: u64 } -> Vec<super::ChangeLogLine>;
     /// For a merged change, the reply is its follow-up.
@@ -147,6 +170,8 @@ requests! {
 
     SpecList { crew: Option<String>, rev: Option<String> } -> super::SpecList;
     SpecRead { crew: Option<String>, path: String, rev: Option<String> } -> SpecText;
+    /// The approved commits that changed this document, newest first.
+    SpecHistory { crew: Option<String>, path: String } -> Vec<super::SpecVersion>;
     /// With no `paths` it covers everything; an empty list covers nothing.
     SpecSearch { crew: Option<String>, query: String, paths: Option<Vec<String>> } -> SpecHits;
     /// `force` replaces approved changes that the files lack.
@@ -155,9 +180,10 @@ requests! {
     SpecRemove { crew: Option<String>, path: String } -> SpecsMoved;
     /// Oldest first.
     SpecProposals { crew: Option<String>, all: bool } -> Vec<ProposalView>;
-    /// Also records that the owner has now seen this revision.
-    SpecDiff { crew: Option<String>, proposal: ProposalId } -> ProposalDiff;
-    SpecComment { crew: Option<String>, proposal: ProposalId, on: CommentOn, body: String } -> ThreadView;
+    /// `mark_seen` records that the owner has now seen this revision.
+    SpecDiff { crew: Option<String>, proposal: ProposalId, mark_seen: bool } -> ProposalDiff;
+    /// `commit` is as for `SpecApprove`.
+    SpecComment { crew: Option<String>, proposal: ProposalId, commit: Option<String>, on: CommentOn, body: String } -> ThreadView;
     SpecResolve { crew: Option<String>, thread: ThreadId } -> ProposalView;
     /// With no `commit`, it applies to the revision that the owner was last shown.
     SpecApprove { crew: Option<String>, proposal: ProposalId, commit: Option<String> } -> ProposalView;

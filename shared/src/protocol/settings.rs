@@ -12,6 +12,10 @@ pub struct Config {
     pub http: Option<String>,
     /// The URLs by which other machines and web pages reach `/mcp`.
     pub origins: Vec<String>,
+    /// The port on loopback where the web page listens.
+    pub web_port: Option<u16>,
+    /// The URL by which the owner's tunnel or TLS proxy serves that port.
+    pub web_url: Option<String>,
     /// A shell command that is run when something waits for the owner, with the text on its stdin.
     pub notify: Option<String>,
     /// How long a headless bot's process outlasts its last turn.
@@ -28,11 +32,25 @@ impl Default for Config {
         Self {
             http: None,
             origins: Vec::new(),
+            web_port: None,
+            web_url: None,
             notify: None,
             sleep_after: ten_minutes,
             approval_wait: ten_minutes,
             max_runs: None,
         }
+    }
+}
+
+impl Config {
+    /// The web page as this machine reaches it.
+    pub fn local_web_url(&self) -> Option<String> {
+        self.web_port.map(|port| format!("http://127.0.0.1:{port}"))
+    }
+
+    /// The web page's URL that works in the most places. None while it is off.
+    pub fn best_web_url(&self) -> Option<String> {
+        self.local_web_url().map(|local| self.web_url.clone().unwrap_or(local))
     }
 }
 

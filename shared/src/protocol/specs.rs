@@ -53,6 +53,16 @@ pub struct SpecText {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct SpecVersion {
+    pub commit: String,
+    pub time: Time,
+    pub author: String,
+    pub summary: String,
+    /// This commit removed the document.
+    pub removed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SpecHit {
     pub path: String,
     pub line: usize,
@@ -96,6 +106,9 @@ pub struct ProposalDiff {
     #[serde(flatten)]
     pub proposal: ProposalView,
     pub diff: String,
+    /// The document that it was made on, and all of the proposed one.
+    pub base_text: String,
+    pub proposed_text: String,
     pub threads: Vec<ThreadView>,
 }
 

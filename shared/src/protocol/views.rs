@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::{BotSettings, Engine, Routine};
-use crate::ids::{ChangeId, MessageId, Secret, TaskId};
+use crate::ids::{ChangeId, MessageId, ProposalId, Secret, TaskId};
 use crate::time::Time;
 
 /// An enum that is spelled the same in JSON, in the store and on the command line.
@@ -90,6 +90,9 @@ pub struct Status {
     pub http: Option<String>,
     /// Why `/mcp` does not listen although it should.
     pub http_problem: Option<String>,
+    /// Where the web page listens, or why it does not although it should.
+    pub web: Option<String>,
+    pub web_problem: Option<String>,
     /// Which account Claude Code bots are billed to.
     pub billing: String,
     /// Why bots that should be confined are not, and how to mend that.
@@ -234,6 +237,24 @@ pub struct LogLine {
     pub answer: Option<ApprovalAnswer>,
     /// What the owner said with a denial.
     pub reason: Option<String>,
+}
+
+impl LogLine {
+    /// The proposal that it announces.
+    pub fn proposal(&self) -> Option<ProposalId> {
+        self.body.split(' ').next().filter(|_| self.kind == MessageKind::Proposal)?.parse().ok()
+    }
+
+    /// The change that it says is waiting.
+    pub fn change(&self) -> Option<ChangeId> {
+        self.body.split(' ').next().filter(|_| self.kind == MessageKind::Change)?.parse().ok()
+    }
+
+    /// The path of the web page on which the owner deals with it.
+    pub fn web_path(&self) -> String {
+        let change = self.change().map(|id| format!("/changes/{id}"));
+        change.or(self.proposal().map(|id| format!("/proposals/{id}"))).unwrap_or(format!("/mail/{}", self.id))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,7 +4,6 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::servers::{free_port, nginx};
 use super::{MANUAL, Stage, run};
 use crate::client::Rig;
 use crate::support::*;

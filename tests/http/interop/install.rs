@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::support::system;
+
 use crate::support::files_under;
 
 const NPM: &[&str] = &["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"];
@@ -19,13 +21,6 @@ pub fn programs() -> PathBuf {
 pub fn python() -> PathBuf {
     let pip = ["venv/bin/python", "-m", "pip", "install", "--no-deps", "--no-compile", "-r", "requirements.txt"];
     installed("python", "requirements.txt", &[&["python3", "-m", "venv", "--clear", "venv"], &pip])
-}
-
-/// The path of a program that the machine must have.
-pub fn system(program: &str) -> PathBuf {
-    let path = std::env::var_os("PATH").unwrap();
-    let mut candidates = std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join(program));
-    candidates.find(|path| path.is_file()).unwrap_or_else(|| panic!("this test needs {program}; install it"))
 }
 
 fn installed(name: &str, pins: &str, steps: &[&[&str]]) -> PathBuf {

@@ -4,9 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::install::system;
 use super::sdks::typescript;
-use super::servers::{free_port, listening, nginx};
 use super::{MANUAL, Stage, run};
 use crate::client::Rig;
 use crate::support::*;

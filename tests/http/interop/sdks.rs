@@ -10,7 +10,7 @@ use crate::support::Era::{Legacy, Modern};
 use crate::support::*;
 
 pub fn typescript(stage: &Stage, config: &Path, mode: &str) -> Command {
-    let mut command = stage.program(install::system("node"));
+    let mut command = stage.program(system("node"));
     command.arg(install::typescript().join("hand_off.mjs")).arg(config).arg(mode);
     command
 }

@@ -1,14 +1,10 @@
 //! Servers that a test starts on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
-
-use super::install::system;
-use crate::support::*;
 
 /// Keeps the body of every request. It stands in for a model's API, and for a proxy to the outside.
 pub struct Sink {
@@ -49,30 +45,4 @@ impl Sink {
     pub fn bodies(&self) -> String {
         self.bodies.lock().unwrap().clone()
     }
-}
-
-/// For a program that cannot be given port 0.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
-#[track_caller]
-pub fn listening(command: &mut Command, port: u16) -> Running {
-    let server = Running::start(command);
-    let up = within(PATIENCE, || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    assert!(up.is_some(), "{:?} never listened: {}", command.get_program(), server.stderr());
-    server
-}
-
-/// One process, which serves this `server` block.
-#[track_caller]
-pub fn nginx(fx: &Fixture, port: u16, server: &str) -> Running {
-    let temporary =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
-    let http = format!("access_log off; {}\n{server}", temporary.concat());
-    write_file(
-        &fx.path("nginx.conf"),
-        format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}"),
-    );
-    listening(fx.program(system("nginx")).args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(fx.path("")), port)
 }

@@ -7,8 +7,8 @@ use crewline_shared::limits;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use super::lock;
 use super::repeats::Repeats;
+use crate::api::http::lock;
 use crate::auth::TokenHash;
 use crate::db::RunId;
 

@@ -1,24 +1,18 @@
 //! Streamable HTTP at `/mcp`: where it listens, as the options and the configuration say.
 
-mod address;
-mod allowed_hosts;
 mod bots;
-mod connection;
-mod listener;
 mod repeats;
 mod replies;
 mod routes;
 mod streaming;
 mod tools;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use address::{Address, Origin};
 use crewline_shared::protocol::Config;
-use listener::Listener;
+pub(super) use replies::TrackedReply;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::http::{Address, AllowedHosts, Listener, Origin};
 use super::{Api, HttpStatus};
 use crate::crews;
 use crate::db::{Durability, Signal, Tx};
@@ -74,7 +68,8 @@ impl Endpoint {
         let HttpOptions { address, origins } = wanted?;
         self.origins.send_replace(origins);
         if let (Some(address), None) = (address, &self.listener) {
-            let listener = Listener::open(&address, self.api.clone(), self.origins.subscribe()).await;
+            let hosts = AllowedHosts { own_host: address.host.clone(), origins: self.origins.subscribe() };
+            let listener = Listener::open(&address, |closing| routes::router(self.api.clone(), hosts, closing)).await;
             self.listener = Some(listener.map_err(|error| format!("cannot listen on {address}: {error}"))?);
         }
         Ok(())
@@ -95,7 +90,8 @@ impl Endpoint {
         if let Some(problem) = &problem {
             tracing::error!("HTTP is off: {problem}");
         }
-        self.api.http.send_replace(HttpStatus { url: self.listener.as_ref().map(Listener::url), problem });
+        let url = self.listener.as_ref().map(|listener| listener.url() + "/mcp");
+        self.api.http.send_replace(HttpStatus { url, problem });
     }
 }
 
@@ -108,8 +104,4 @@ fn config(tx: &Tx) -> crate::error::Result<(Config, Signal)> {
 pub fn check(config: &Config) -> Result<(), String> {
     config.http.iter().try_for_each(|address| address.parse::<Address>().map(drop))?;
     config.origins.iter().try_for_each(|origin| origin.parse::<Origin>().map(drop))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,7 +13,7 @@ use crewline_shared::ids::CallId;
 use crewline_shared::mcp::ToolCall;
 use tokio::time::Instant;
 
-use super::lock;
+use crate::api::http::lock;
 
 /// How long after a reply was lost an identical call counts as its repeat.
 const REPEAT_WITHIN: Duration = Duration::from_secs(60);

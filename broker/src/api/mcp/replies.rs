@@ -18,7 +18,7 @@ const RESET_MEANS_UNREAD_FOR: Duration = Duration::from_secs(10);
 /// then delivers a message twice, where the opposite one would drop it.
 pub enum Stake {
     /// It carries mail, which is offered again if the reply is lost.
-    Mail(Api),
+    Mail(Box<Api>),
     /// It answers a changing call, which the client may repeat if the reply is lost.
     Change,
 }

@@ -25,19 +25,18 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::allowed_hosts::AllowedHosts;
 use super::bots::{KnownBot, KnownBots, REQUESTS_AT_ONCE};
-use super::connection::{Connection, READ_TIME};
+use super::streaming;
 use super::tools::{CallContext, CallProgress, HttpTools, for_model, request_name};
-use super::{lock, streaming};
 use crate::api::Api;
+use crate::api::http::{AllowedHosts, Connection, READ_TIME, lock};
 use crate::auth::{self, TokenHash};
 use crate::courier::ledger::{CallName, Report};
 use crate::db::RunId;
 use crate::error::Error;
 
 /// On every reply, so that no cache gives one bot's reply to another. `Vary` must name each header that `bearer` reads.
-pub const CACHE_HEADERS: [(HeaderName, &str); 2] =
+const CACHE_HEADERS: [(HeaderName, &str); 2] =
     [(header::CACHE_CONTROL, "no-store"), (header::VARY, "Authorization, Origin")];
 
 struct McpRoute {

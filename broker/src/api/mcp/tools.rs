@@ -13,11 +13,11 @@ use rmcp::service::RequestContext;
 use tokio_util::sync::CancellationToken;
 
 use super::bots::KnownBot;
-use super::connection::Connection;
-use super::lock;
 use super::replies::{Stake, TrackedReply};
 use crate::api::Api;
 use crate::api::advice::{self, Reader};
+use crate::api::http::Connection;
+use crate::api::http::lock;
 use crate::courier::ledger::{CallName, Carrier, Report};
 use crate::error::Error;
 use crate::tools::{self, CallFacts};
@@ -123,7 +123,7 @@ impl HttpTools {
         caller.record(|progress| progress.cancelled = matches!(answer, Err(Error::Refused(RefusalKind::Cancelled, _))));
         let reply = answer.map_err(for_model)?;
         if reply.carries_mail {
-            caller.track(id, Stake::Mail(self.api.clone()));
+            caller.track(id, Stake::Mail(self.api.clone().into()));
         }
         caller.record(|progress| progress.token_checked = true);
         Ok(reply.text)

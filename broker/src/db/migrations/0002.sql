@@ -156,6 +156,24 @@ UPDATE approvals SET answer = CASE
 END;
 
 ALTER TABLE spend RENAME COLUMN member TO run;
+-- `spend`, added up by the owner's calendar day, so that a chart need not read every row. `change` is 0 for none.
+CREATE TABLE daily_spend (
+    crew INTEGER NOT NULL,
+    day TEXT NOT NULL,
+    member INTEGER NOT NULL,
+    change INTEGER NOT NULL,
+    cost_usd REAL NOT NULL,
+    estimated INTEGER NOT NULL,
+    PRIMARY KEY (crew, day, member, change)
+) STRICT, WITHOUT ROWID;
+INSERT INTO daily_spend
+SELECT crew, date(time / 1000, 'unixepoch', 'localtime'), run, 0, total(cost_usd), max(estimated) FROM spend GROUP BY 1, 2, 3;
+CREATE TRIGGER add_to_daily_spend AFTER INSERT ON spend BEGIN
+    INSERT INTO daily_spend
+    VALUES (new.crew, date(new.time / 1000, 'unixepoch', 'localtime'), (SELECT member FROM runs WHERE id = new.run),
+            coalesce((SELECT change FROM tasks WHERE id = new.task), 0), new.cost_usd, new.estimated)
+    ON CONFLICT DO UPDATE SET cost_usd = cost_usd + new.cost_usd, estimated = estimated OR new.estimated;
+END;
 -- The totals of a run's conversation up to which its spend has been counted.
 CREATE TABLE meters (run INTEGER PRIMARY KEY, conversation BLOB NOT NULL, totals TEXT NOT NULL) STRICT;
 -- The digests of what the owner is told only once.
@@ -185,6 +203,7 @@ CREATE TABLE changes (
 ) STRICT;
 CREATE INDEX changes_unfinished ON changes (crew) WHERE status != 'ended';
 CREATE INDEX changes_by_requester ON changes (requester) WHERE status = 'open';
+CREATE INDEX changes_by_end ON changes (settled, id, crew) WHERE settled NOT NULL;
 
 -- Long texts are apart from changes, whose rows are read at every step: request, message, result, fault, log.
 CREATE TABLE change_texts (change INTEGER NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL, UNIQUE (change, name)) STRICT;

@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
+use crewline_shared::backlog;
 use crewline_shared::protocol::{ChangeTerms, ChangeView, NewChange, request};
 use crewline_shared::text::count;
 
 use super::show;
 use crate::context::Context;
-use crate::{backlog, input, output};
+use crate::{input, output};
 
 /// Ask for a change, or for each of a list
 ///

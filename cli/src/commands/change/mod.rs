@@ -120,7 +120,8 @@ impl Command {
                 options.show_list(&context.changes(all).await?, &none, show::table)
             }
             Self::Show(target) => {
-                options.show(&client.owner(request::ShowChange(find(&context, target.id).await?)).await?, show::detail)
+                let change = find(&context, target.id).await?;
+                options.show(&client.owner(request::ShowChange { change, mark_seen: true }).await?, show::detail)
             }
             Self::Wait { ids } => wait::run(&context, find_all(&context, ids).await?).await,
             Self::Diff { target, since_review } => {
@@ -138,7 +139,7 @@ impl Command {
             Self::Comment { target, text, file, line, now } => {
                 let (change, more_follow) = (find(&context, target.id).await?, file.is_some() && !now);
                 let lines = line.map(|(first, last)| (first, last.unwrap_or(first)));
-                let comment = NewComment { text: input::text(text)?, file, lines, more_follow };
+                let comment = NewComment { text: input::text(text)?, commit: None, file, lines, more_follow };
                 options.show(&client.owner(request::CommentOnChange { change, comment }).await?, |view| match () {
                     () if view.id != change => {
                         output::line(format!("{change} has merged, so {} follows it up.", view.id))

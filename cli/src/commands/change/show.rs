@@ -54,8 +54,19 @@ pub fn table(changes: &[ChangeView]) -> Screen {
 }
 
 pub fn detail(detail: &ChangeDetail) -> Screen {
-    let ChangeDetail { change, request, attachments, message, result, files, checks, reviews, comments, approved_by } =
-        detail;
+    let ChangeDetail {
+        change,
+        request,
+        attachments,
+        message,
+        result,
+        files,
+        checks,
+        reviews,
+        comments,
+        approved_by,
+        ..
+    } = detail;
     let ids: Vec<_> = change.after.iter().map(ToString::to_string).collect();
     let commit = |commit: &String| format!("{}, revision {}", short_commit(commit), change.revision);
     let approvers = if approved_by.is_empty() { "nobody".into() } else { text::handles(approved_by) };

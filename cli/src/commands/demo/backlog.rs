@@ -1,11 +1,12 @@
 //! The demo that needs no account: shell scripts build and review a small backlog, in a real repository.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use crewline_shared::protocol::{
-    Backlog, BacklogChange, ChangeAction, ChangeSettings, ChangeState, ChangeTerms, ChangeView, CrewChange, Engine,
-    SandboxSettings, request,
+    Backlog, BacklogChange, ChangeAction, ChangeSettings, ChangeState, ChangeTerms, ChangeView, ChangesAdded,
+    CrewChange, Engine, SandboxSettings, request,
 };
 
 use super::stage::Stage;
@@ -15,9 +16,9 @@ use crate::output::Screen;
 const LIST: &str =
     "1. Sell tea at 3\n2. Sell cake at four\n3. Raise the price of coffee to 5 (after 1)\n4. Open at 8\n";
 
-pub async fn play(stage: &Stage) -> Result<()> {
-    let (context, shop) = (&stage.context, stage.folder("shop")?);
-    let client = &context.client;
+/// Makes the repository and its crew, whose bots take this many seconds over each task.
+pub async fn open_shop(stage: &Stage, seconds: &str) -> Result<PathBuf> {
+    let (client, shop) = (&stage.context.client, stage.folder("shop")?);
     for (name, text) in
         [("prices.txt", "coffee 4\n"), ("hours.txt", "9 to 17\n"), ("check.sh", include_str!("check.sh"))]
     {
@@ -40,12 +41,20 @@ pub async fn play(stage: &Stage) -> Result<()> {
     for (name, role, script) in
         [("builder", "Edits", include_str!("builder.sh")), ("reviewer", "Reviews", include_str!("reviewer.sh"))]
     {
-        stage.add_bot(name, role, Engine::Command, Some(&["sh", "-c", script])).await?;
+        stage.add_bot(name, role, Engine::Command, Some(&["sh", "-c", script, name, seconds])).await?;
     }
+    Ok(shop)
+}
 
+pub async fn add_list(stage: &Stage) -> Result<ChangesAdded> {
+    let changes = crewline_shared::backlog::parse(LIST)?.changes;
+    Ok(stage.context.client.owner(request::AddChanges { crew: None, changes, terms: ChangeTerms::default() }).await?)
+}
+
+pub async fn play(stage: &Stage) -> Result<()> {
+    let (context, client, shop) = (&stage.context, &stage.context.client, open_shop(stage, "0").await?);
     stage.say(Screen::default().heading("You write a list, and run: crewline change add --from list.md").body(LIST))?;
-    let changes = crate::backlog::parse(LIST)?.changes;
-    let added = client.owner(request::AddChanges { crew: None, changes, terms: ChangeTerms::default() }).await?;
+    let added = add_list(stage).await?;
     let (ids, mut told) = (added.changes.iter().map(|change| change.id).collect::<Vec<_>>(), 0);
     loop {
         let changes = until_at_rest(context, &ids, drop).await?;

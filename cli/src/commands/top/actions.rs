@@ -9,7 +9,7 @@ use super::detail::Review;
 use super::rows::Item;
 use crate::commands::change::show::headline;
 use crate::context::Context;
-use crate::pending::{self, Pending};
+use crate::pending::Pending;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Deed {
@@ -90,10 +90,10 @@ pub fn offered(item: Item, commit: Option<String>) -> Vec<(char, &'static str, D
                 vec![('R', "retry", Deed::Retry(id)), ('x', "dismiss", Deed::Dismiss(id))]
             }
             (_, MessageKind::Task, Some(task)) => on_task(task, &line.to),
-            (_, MessageKind::Proposal, _) => pending::proposal(line).map_or_else(Vec::new, |id| {
+            (_, MessageKind::Proposal, _) => line.proposal().map_or_else(Vec::new, |id| {
                 vec![('a', "approve", Deed::Merge(id, commit)), ('d', "reject", Deed::Reject(id))]
             }),
-            (_, MessageKind::Change, _) => pending::change(line).map_or_else(Vec::new, |id| on_change(id, true)),
+            (_, MessageKind::Change, _) => line.change().map_or_else(Vec::new, |id| on_change(id, true)),
             _ => reply(line).into_iter().chain([('x', "mark as read", Deed::MarkRead(id))]).collect(),
         },
         Item::Bot(bot) => {
@@ -154,11 +154,11 @@ impl Action {
         let settled = |proposal: ProposalView| format!("{} is {}.", proposal.id, proposal.status);
         let said = match self.deed.clone() {
             Deed::ShowDiff(proposal) => {
-                let diff = client.owner(request::SpecDiff { crew: None, proposal }).await?;
+                let diff = client.owner(request::SpecDiff { crew: None, proposal, mark_seen: true }).await?;
                 return Ok(Outcome::Review(Review::Proposal(diff).into()));
             }
             Deed::ShowChange(change) => {
-                let detail = client.owner(request::ShowChange(change)).await?;
+                let detail = client.owner(request::ShowChange { change, mark_seen: true }).await?;
                 let diff = match detail.change.commit {
                     Some(_) => Some(client.owner(request::DiffChange { change, since_review: false }).await?),
                     None => None,
@@ -169,7 +169,7 @@ impl Action {
             Deed::RetryChange(change) => act(change, ChangeAction::Retry).await,
             Deed::DropChange(change) => act(change, ChangeAction::Drop).await,
             Deed::CommentOnChange(change) => {
-                let comment = NewComment { text: body, file: None, lines: None, more_follow: false };
+                let comment = NewComment { text: body, commit: None, file: None, lines: None, more_follow: false };
                 client.owner(request::CommentOnChange { change, comment }).await.map(|change| headline(&change))
             }
             Deed::Merge(proposal, commit) => {

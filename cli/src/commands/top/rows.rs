@@ -12,7 +12,7 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::feed::Snapshot;
-use crate::pending::{self, Pending};
+use crate::pending::Pending;
 use crate::{commands, render, text};
 
 /// More of a text than any row has room for.
@@ -52,13 +52,13 @@ pub struct Section<'a> {
 impl Item<'_> {
     /// The proposal that waits for review, if this is one.
     pub fn proposal(self) -> Option<ProposalId> {
-        if let Self::Waiting(line) = self { pending::proposal(line) } else { None }
+        if let Self::Waiting(line) = self { line.proposal() } else { None }
     }
 
     /// The change that it is, or says is waiting.
     pub fn change(self) -> Option<ChangeId> {
         match self {
-            Self::Waiting(line) => pending::change(line),
+            Self::Waiting(line) => line.change(),
             Self::Change(change) => Some(change.id),
             _ => None,
         }

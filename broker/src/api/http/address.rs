@@ -42,8 +42,8 @@ impl fmt::Display for Address {
 /// The scheme, host and port of a URL. Any path is dropped.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
-    secure: bool,
-    pub(super) host: String,
+    pub secure: bool,
+    pub host: String,
     port: u16,
 }
 

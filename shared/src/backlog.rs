@@ -2,8 +2,8 @@
 //!
 //! It goes by lines and not by CommonMark, in which a list that is indented or spaced a little wrongly has other items.
 
+use crate::protocol::NewChange;
 use anyhow::{Result, bail, ensure};
-use crewline_shared::protocol::NewChange;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -145,7 +145,7 @@ pub fn parse(text: &str) -> Result<Backlog> {
     let (mut items, unused) = items(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
     items.retain(|item| item.lines.iter().any(|line| !line.trim().is_empty()));
     ensure!(!items.is_empty(), "It has no list. Start each change with - or a number; nothing was added.");
-    let most = crewline_shared::limits::OPEN_CHANGES;
+    let most = crate::limits::OPEN_CHANGES;
     ensure!(
         items.iter().filter(|item| !item.is_done).count() <= most,
         "It has more than {most} items to do; nothing was added."

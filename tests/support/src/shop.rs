@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::*;
 
 /// It runs the request's `DO:` line first, and its `FIX:`, `MEND:` or `HEED:` line after a fault, a conflict or a comment.
 const BUILDER: &str = r#"task=$(cat); printf '%s\n====\n' "$task" >> "$NOTES/briefs"

@@ -14,15 +14,12 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::allowed_hosts::AllowedHosts;
+use super::Address;
 use super::connection::{Connection, READ_TIME, WatchedStream};
-use super::{Address, Origin, routes};
-use crate::api::Api;
 
 const CONNECTIONS: usize = 2048;
 const HEADER_BYTES: usize = 32 * 1024;
@@ -38,7 +35,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub async fn open(address: &Address, api: Api, origins: watch::Receiver<Vec<Origin>>) -> io::Result<Self> {
+    /// `router` is given a token that is cancelled when the port closes.
+    pub async fn open(address: &Address, router: impl FnOnce(CancellationToken) -> Router) -> io::Result<Self> {
         let port = TcpListener::bind(address.to_string()).await?;
         let bound = port.local_addr()?;
         // The usual backlog of 128 would cost a large crew a second whenever it connects all at once.
@@ -48,8 +46,7 @@ impl Listener {
             tracing::warn!("other machines can reach {bound}, and their tokens travel unencrypted");
         }
         let closing = CancellationToken::new();
-        let router = routes::router(api, AllowedHosts { own_host: address.host.clone(), origins }, closing.clone());
-        let serving = tokio::spawn(serve(port, router, closing.clone()));
+        let serving = tokio::spawn(serve(port, router(closing.clone()), closing.clone()));
         Ok(Self { address: address.clone(), bound, closing, serving })
     }
 
@@ -63,7 +60,7 @@ impl Listener {
         if reachable.ip().is_unspecified() {
             reachable.set_ip(if reachable.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
         }
-        format!("http://{reachable}/mcp")
+        format!("http://{reachable}")
     }
 
     pub async fn close(self) {
@@ -126,7 +123,7 @@ impl OpenConnections {
 /// Answers without reading, so that a connection past the limit holds nothing.
 fn turn_away(stream: TcpStream) {
     let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1";
-    let caching = routes::CACHE_HEADERS.map(|(name, value)| format!("{name}: {value}\r\n")).concat();
+    let caching = "cache-control: no-store\r\nvary: Authorization, Origin\r\n";
     let why = format!("The broker already has {CONNECTIONS} HTTP connections, which is its limit.");
     let _ =
         stream.into_std().and_then(|mut stream| stream.write_all(format!("{head}\r\n{caching}\r\n{why}").as_bytes()));

@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
 use super::lock;
-use super::replies::TrackedReply;
+use crate::api::mcp::TrackedReply;
 
 /// The limit for a request's headers, for its body, and for the pause before the next request.
 pub const READ_TIME: Duration = Duration::from_secs(15);
@@ -42,7 +42,7 @@ impl Connection {
         Ok(Arc::new(Self { local_ip, stream: stream.into(), authenticated: false.into(), replies: Mutex::default() }))
     }
 
-    /// Whether any of its requests has had a bot's token.
+    /// Whether any of its requests has had a bot's token, or a browser's session.
     pub fn is_authenticated(&self) -> bool {
         self.authenticated.load(Ordering::Relaxed)
     }

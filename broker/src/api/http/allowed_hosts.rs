@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::Origin;
 
-const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
+pub const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 
 pub struct AllowedHosts {
     /// The host in the address that the owner gave.
@@ -25,9 +25,7 @@ impl AllowedHosts {
                 LOOPBACK.into_iter().chain([&*self.own_host]).chain(origins.iter().map(|origin| &*origin.host));
             names.any(|name| name.eq_ignore_ascii_case(host)) || host.trim_matches(['[', ']']).parse() == Ok(local_ip)
         };
-        let mut hosts = headers.get_all(HOST).iter();
-        if !matches!((hosts.next(), hosts.next()), (Some(host), None) if host.to_str().map(without_port).is_ok_and(ours))
-        {
+        if !only_host(headers).map(without_port).is_some_and(ours) {
             return Err("This Host is not allowed. The owner can allow its URL with `crewline config set origins`.");
         }
         let listed = |origin: &str| origin.parse().is_ok_and(|origin| origins.contains(&origin));
@@ -38,7 +36,13 @@ impl AllowedHosts {
     }
 }
 
+/// None unless the request has exactly one.
+pub fn only_host(headers: &HeaderMap) -> Option<&str> {
+    let mut hosts = headers.get_all(HOST).iter();
+    hosts.next().filter(|_| hosts.next().is_none())?.to_str().ok()
+}
+
 /// A tunnel changes the port, so any will do.
-fn without_port(host: &str) -> &str {
+pub fn without_port(host: &str) -> &str {
     host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name)
 }
