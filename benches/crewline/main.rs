@@ -14,6 +14,7 @@ mod sending;
 mod specs;
 mod tools;
 mod waits;
+mod web;
 mod width;
 mod worktrees;
 
@@ -39,6 +40,7 @@ const GROUPS: &[Group] = &[
     ("changes", changes::broker_alone),
     ("memory", memory::run),
     ("width", width::run),
+    ("web", web::run),
     ("waits", waits::run),
     ("scale", scale::run),
 ];

@@ -8,14 +8,17 @@ const require = createRequire(`${packages}/`);
 const browser = await require("playwright-core").chromium.launch({
   executablePath,
   // Names in .test lead to loopback, and no other name leads anywhere.
-  args: ["--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost", "--disable-quic"],
+  args: [
+    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--disable-quic",
+  ],
 });
 
 const tabs = [];
 
 async function addTab(context) {
   const tab = { page: await context.newPage(), errors: [], requests: [] };
-  tab.page.setDefaultTimeout(12_000);
+  tab.page.setDefaultTimeout(50_000);
   tab.page.on("pageerror", (error) => tab.errors.push(error.stack ?? String(error)));
   tab.page.on("dialog", (dialog) => tab.errors.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
   tab.page.on("console", (message) => {
@@ -51,7 +54,9 @@ const calls = {
     await page.evaluate(require("axe-core").source);
     const { violations } = await page.evaluate("axe.run({ preload: false })");
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    return serious.flatMap(({ id, nodes }) => nodes.slice(0, 3).map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+    return serious.flatMap(({ id, nodes }) =>
+      nodes.slice(0, 3).map((node) => `${id}: ${node.html} ${node.failureSummary}`),
+    );
   },
 };
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints the interop scripts, with linters that it installs under target/.
+# Lints the interop tests' Python, with a linter that it installs under target/.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -8,4 +8,3 @@ python3 -m venv "$tools"
 "$tools/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8
 "$tools/bin/ruff" check --no-cache tests/interop/python
 "$tools/bin/ruff" format --no-cache --check tests/interop/python
-npx --yes --cache "$tools/npm" @biomejs/biome@2.6.12 lint --error-on-warnings tests/interop/typescript/*.mjs

@@ -19,7 +19,7 @@ fn a_change_with_an_attachment_a_priority_and_a_dependency_moves_across_the_boar
         tab.choose("main", "New change").fill("#request", "Second\nDO: touch second").fill("#priority", "3");
         tab.call("element", json!(["#attachments", "setInputFiles", shop.path("mock up.txt")]));
         tab.click(&format!("#after-{first}")).choose("main", "Add change");
-        tab.says("#column-waiting", &format!("Second it comes after {first}"));
+        tab.says("#column-waiting", "Second it comes after \"Slow one\", which is building");
         let second = shop.show(&text_of(&shop.json(&["change", "list"])[1]["id"]));
         assert_holds(&second, &json!({"request": "Second\nDO: touch second", "priority": 3, "after": [first]}), "it");
         assert_eq!(std::fs::read_to_string(text_of(&second["attachments"][0])).unwrap(), "blue");

@@ -52,3 +52,20 @@ pub fn set_deadlines(fx: &Fixture, assignee: &str, deadline: Time) {
                (SELECT r.id FROM runs r JOIN members m ON m.id = member WHERE handle = ?)";
     assert!(fx.sqlite().execute(sql, (deadline.0, assignee)).unwrap() > 0);
 }
+
+/// Adds copies of the one merged change, spread over the history, and puts the history's tasks and spend down to them.
+pub fn add_changes(fx: &Fixture, changes: usize) {
+    let (step, start) = (SPAN_MILLIS / changes as i64, Time::now().0 - 60_000 - SPAN_MILLIS);
+    let sql = format!(
+        "BEGIN;
+         INSERT INTO changes WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {changes})
+             SELECT ({start} + n * {step}) * 1000, n, crew, requester, 'ended', {start} + n * {step},
+                    json_set(record, '$.id', n, '$.settled', {start} + n * {step})
+             FROM numbers, changes WHERE record ->> '$.progress.state' = 'merged';
+         UPDATE tasks SET change = 1 + (created - {start}) / {step} WHERE created < {start} + {SPAN_MILLIS};
+         CREATE TEMP TABLE old AS SELECT * FROM spend;
+         DELETE FROM spend; DELETE FROM daily_spend; INSERT INTO spend SELECT * FROM old;
+         COMMIT;"
+    );
+    fx.sqlite().execute_batch(&sql).unwrap();
+}

@@ -2,8 +2,8 @@
 
 use crewline_shared::ids::{ChangeId, MessageId};
 use crewline_shared::protocol::{
-    ChangeComment, ChangeDetail, ChangeLogLine, ChangeView, CheckView, DailySpend, Digest, Page, Recent, ReviewView, Revision,
-    Settling, Verdict,
+    ChangeComment, ChangeDetail, ChangeLogLine, ChangeView, CheckView, DailySpend, Digest, Page, Recent, ReviewView,
+    Revision, Settling, Verdict,
 };
 use crewline_shared::time::Time;
 
@@ -174,7 +174,8 @@ fn stored_detail(tx: &Tx, change: &Change, attachments: &std::path::Path) -> Res
     let is_current = |revision: u32| revision > 0 && revision == progress.revision;
     let reviewer = reviews.last().filter(|last| last.verdict == Verdict::Approve && is_current(progress.reviewed));
     let checks: Vec<CheckView> = sql::details(tx, id, "check")?;
-    let is_own = |check: &&CheckView| change.commits.iter().chain(&progress.merged_commit).any(|own| *own == check.commit);
+    let is_own =
+        |check: &&CheckView| change.commits.iter().chain(&progress.merged_commit).any(|own| *own == check.commit);
     Ok(ChangeDetail {
         change: view(tx, change)?,
         request: sql::text(tx, id, Text::Request)?.unwrap_or_default(),

@@ -3,7 +3,9 @@
 import { ask } from "./broker.js";
 import { all, find, messageOf, on, toast } from "./dom.js";
 
-const IMAGE_TYPES = new Map(Object.entries({ png: "png", jpg: "jpeg", jpeg: "jpeg", gif: "gif", webp: "webp", avif: "avif", svg: "svg+xml" }));
+const IMAGE_TYPES = new Map(
+  Object.entries({ png: "png", jpg: "jpeg", jpeg: "jpeg", gif: "gif", webp: "webp", avif: "avif", svg: "svg+xml" }),
+);
 /** @type {WeakSet<Element>} */
 const previewed = new WeakSet();
 
@@ -21,7 +23,10 @@ async function preview(button) {
   image.alt = "";
   button.prepend(image);
   reader.addEventListener("load", () => image.setAttribute("src", String(reader.result)));
-  await contentOf(button, `image/${type}`).then((content) => reader.readAsDataURL(content), () => image.remove());
+  await contentOf(button, `image/${type}`).then(
+    (content) => reader.readAsDataURL(content),
+    () => image.remove(),
+  );
 }
 
 document.addEventListener("shown", () => all("[data-attachment]").forEach(preview));
@@ -38,7 +43,11 @@ on("click", "[data-attachment]", async (button) => {
 
 /** A browser that is still sending does not read the broker's refusal, so it is foreseen here. @param {HTMLInputElement} input */
 function checkLimits(input) {
-  const [files, most, mostBytes] = [[...(input.files ?? [])], Number(input.dataset.most), Number(input.dataset.mostBytes)];
+  const [files, most, mostBytes] = [
+    [...(input.files ?? [])],
+    Number(input.dataset.most),
+    Number(input.dataset.mostBytes),
+  ];
   const large = files.find((file) => file.size > mostBytes);
   const tooMany = files.length > most ? `A change has at most ${most} attachments.` : "";
   input.setCustomValidity(large ? `${large.name} is over the limit of ${mostBytes / 2 ** 20} MiB.` : tooMany);
@@ -48,7 +57,10 @@ function checkLimits(input) {
 on("change", "input[type=file]", (input) => checkLimits(/** @type {HTMLInputElement} */ (input)));
 
 on("paste", "#adding", (form, event) => {
-  const [input, pasted] = [/** @type {HTMLInputElement} */ (find("input[type=file]", form)), event.clipboardData?.files];
+  const [input, pasted] = [
+    /** @type {HTMLInputElement} */ (find("input[type=file]", form)),
+    event.clipboardData?.files,
+  ];
   if (!pasted?.length) return;
   const both = new DataTransfer();
   for (const file of [...(input.files ?? []), ...pasted]) both.items.add(file);

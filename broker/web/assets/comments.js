@@ -44,12 +44,27 @@ export function unsent(form) {
  * @param {string} subject @param {string} action @param {FormData} fields @param {string} call
  */
 export async function sendReview(subject, action, fields, call) {
-  const general = { id: "", call, text: String(fields.get("text")), commit: String(fields.get("commit")), file: "", first: 0, last: 0 };
+  const general = {
+    id: "",
+    call,
+    text: String(fields.get("text")),
+    commit: String(fields.get("commit")),
+    file: "",
+    first: 0,
+    last: 0,
+  };
   const comments = [...written(subject), ...(general.text.trim() ? [general] : [])];
   let outcome;
   for (const comment of comments) {
     const { text, commit, first, last } = comment;
-    const values = { text, commit, file: decodeURIComponent(comment.file), first, last, more_follow: comment !== comments.at(-1) };
+    const values = {
+      text,
+      commit,
+      file: decodeURIComponent(comment.file),
+      first,
+      last,
+      more_follow: comment !== comments.at(-1),
+    };
     const given = Object.entries(values).filter(([, value]) => value);
     outcome = await act(action, new URLSearchParams(given.map(([name, value]) => [name, String(value)])), comment.call);
     if (draftNamed(comment.id)?.call === comment.call) localStorage.removeItem(comment.id);
@@ -62,7 +77,8 @@ export async function sendReview(subject, action, fields, call) {
 /** The row of a line. `side` is n for the new file, and o for the old. @param {HTMLElement} file @param {string} side @param {number} line */
 function rowOf(file, side, line) {
   const passages = all(".passage > button", file);
-  const button = passages.findLast((button) => Number(button.textContent) <= line) ?? find(`button[value="${side}${line}"]`, file);
+  const button =
+    passages.findLast((button) => Number(button.textContent) <= line) ?? find(`button[value="${side}${line}"]`, file);
   return closest(button, ".row");
 }
 
@@ -78,7 +94,8 @@ function slotFor(path, side, line) {
 /** @param {Element} note @param {string} path @param {string | undefined} commit @param {number} line @param {number} lineNow */
 function place(note, path, commit, line, lineNow) {
   const shown = the("#diff").dataset;
-  const slot = commit === shown.base ? slotFor(path, "o", line) : slotFor(path, "n", commit === shown.commit ? line : lineNow);
+  const slot =
+    commit === shown.base ? slotFor(path, "o", line) : slotFor(path, "n", commit === shown.commit ? line : lineNow);
   if (note.parentElement === slot) return;
   const focused = closest(document.activeElement, "textarea");
   slot.append(note);
@@ -118,9 +135,13 @@ export function placeNotes() {
 
 /** @param {HTMLElement} file @param {string} side @param {number} first @param {number} last */
 function quoteOf(file, side, first, last) {
-  const isWithin = (/** @type {HTMLElement} */ button) => Number(button.textContent) >= first && Number(button.textContent) <= last;
+  const isWithin = (/** @type {HTMLElement} */ button) =>
+    Number(button.textContent) >= first && Number(button.textContent) <= last;
   const buttons = all(`.row button[value^="${side}"]`, file).filter(isWithin);
-  return buttons.map((button) => button.parentElement?.lastElementChild?.textContent).join("\n").slice(0, 2000);
+  return buttons
+    .map((button) => button.parentElement?.lastElementChild?.textContent)
+    .join("\n")
+    .slice(0, 2000);
 }
 
 on("click", "#diff .file > header > button[value], #diff .row button", (button, event) => {
@@ -133,7 +154,17 @@ on("click", "#diff .file > header > button[value], #diff .row button", (button, 
   const last = Number(button.dataset.last ?? first);
   const near = draftsOf(subject).filter((draft) => draft.file === path && draft.commit === commit);
   const extended = near.find((draft) => event.shiftKey && first && draft.first && draft.id === lastOpened);
-  const fresh = { id: `draft-${subject}-${newCall()}`, subject, commit, file: path, first, last, quote: "", text: "", call: "" };
+  const fresh = {
+    id: `draft-${subject}-${newCall()}`,
+    subject,
+    commit,
+    file: path,
+    first,
+    last,
+    quote: "",
+    text: "",
+    call: "",
+  };
   const draft = extended ?? near.find((draft) => draft.last === last) ?? fresh;
   if (extended) Object.assign(draft, { first: Math.min(draft.first, first), last: Math.max(draft.last, last) });
   save({ ...draft, quote: quoteOf(file, side, draft.first, draft.last), call: newCall() });

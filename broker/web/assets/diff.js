@@ -38,7 +38,8 @@ function fetchPart(holder, part) {
   };
   const fail = (/** @type {unknown} */ error) => {
     parts.delete(part);
-    for (const block of all(`[data-part="${part}"]`, holder)) block.replaceChildren(copyOf("diff-failed", messageOf(error)));
+    for (const block of all(`[data-part="${part}"]`, holder))
+      block.replaceChildren(copyOf("diff-failed", messageOf(error)));
   };
   if (!parts.has(part)) parts.set(part, fill().catch(fail));
   return parts.get(part);
@@ -57,7 +58,8 @@ async function fetchDiff() {
   }
   if (!holder.isConnected) return;
   all(".lines", holder).forEach(reserveRoom);
-  for (const file of all(".file[data-digest]", holder)) if (localStorage.getItem(viewedKey(file))) markViewed(file, true);
+  for (const file of all(".file[data-digest]", holder))
+    if (localStorage.getItem(viewedKey(file))) markViewed(file, true);
   if (innerWidth < 1000) find(".file-list", holder)?.removeAttribute("open");
   placeNotes();
   if (scrollY === 0 || history.state?.scrolled) restoreScroll();

@@ -50,7 +50,9 @@ on("submit", "main form", async (element, event) => {
   try {
     const subject = form.dataset.subject;
     const body = form.enctype === "multipart/form-data" ? fields : asQuery(fields);
-    const { said, next } = await (subject && !ownAction ? sendReview(subject, action, fields, call) : act(action, body, call));
+    const { said, next } = await (subject && !ownAction
+      ? sendReview(subject, action, fields, call)
+      : act(action, body, call));
     attempts.delete(form);
     if (!subject || !ownAction || button?.id === "reject") clear(form, fields);
     if (button && "signsOut" in button.dataset) localStorage.clear();
@@ -82,5 +84,6 @@ function clear(form, sent) {
     field.value = "";
     localStorage.removeItem(keyOf(field));
   }
-  for (const field of all("input[type=number]", form)) /** @type {HTMLInputElement} */ (field).value = field.getAttribute("value") ?? "";
+  for (const field of all("input[type=number]", form))
+    /** @type {HTMLInputElement} */ (field).value = field.getAttribute("value") ?? "";
 }

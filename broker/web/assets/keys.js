@@ -5,14 +5,21 @@ import { focusOn } from "./steady.js";
 import { go } from "./view.js";
 
 /** What follows `g`. */
-const PLACES = new Map(Object.entries({ b: "/", i: "/inbox", c: "/crew", s: "/specs", t: "/tasks", m: "/mail", p: "/spend" }));
+const PLACES = new Map(
+  Object.entries({ b: "/", i: "/inbox", c: "/crew", s: "/specs", t: "/tasks", m: "/mail", p: "/spend" }),
+);
 let previous = "";
 
 /** Moves the focus among these elements, or with none in focus to the first on screen. @param {string} selector @param {number} by */
 function step(selector, by) {
   const [elements, focused] = [all(selector), document.activeElement];
   const place = elements.findLastIndex((element) => element.contains(focused));
-  const onScreen = () => elements.find((element) => (closest(element, ".lines") ?? element).getBoundingClientRect().bottom > 0 && element.getBoundingClientRect().top > 0);
+  const onScreen = () =>
+    elements.find(
+      (element) =>
+        (closest(element, ".lines") ?? element).getBoundingClientRect().bottom > 0 &&
+        element.getBoundingClientRect().top > 0,
+    );
   const next = place < 0 ? onScreen() : elements[place + by];
   focusOn(next, { preventScroll: true });
   next?.scrollIntoView({ block: next.matches(".file") ? "start" : "nearest" });

@@ -41,7 +41,7 @@ async function hasMoved() {
 
 /** @param {unknown} error What became of the first load. */
 export async function follow(error) {
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     awaited = shown.position;
     if (awaited) {
       failures = 0;

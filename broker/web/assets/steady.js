@@ -66,7 +66,9 @@ function upTo(html, id) {
 /** Whether the new page could move or change what the pointer is on. @param {string} html @param {string} newHtml */
 export function wouldDisturb(html, newHtml) {
   if (isPressed) return true;
-  const id = aim?.isConnected && (closest(aim, "#diff") ?? closest(aim, ".item[id]") ?? closest(aim, "[id]"))?.getAttribute("id");
+  const id =
+    aim?.isConnected &&
+    (closest(aim, "#diff") ?? closest(aim, ".item[id]") ?? closest(aim, "[id]"))?.getAttribute("id");
   return Boolean(id) && !upTo(html, String(id))?.isEqualNode(upTo(newHtml, String(id)));
 }
 

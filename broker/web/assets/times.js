@@ -3,7 +3,12 @@
 import { all } from "./dom.js";
 
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
-const dated = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const dated = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
 /** @param {Date} time */
 function inWords(time) {

@@ -28,7 +28,9 @@ await client.connect(transport);
 
 async function call(name, args, options) {
   const params = { name, arguments: args };
-  const result = await (mode === "sdk-1" ? client.callTool(params, undefined, options) : client.callTool(params, options));
+  const result = await (mode === "sdk-1"
+    ? client.callTool(params, undefined, options)
+    : client.callTool(params, options));
   assert(!result.isError, result.content[0].text);
   return result.content[0].text;
 }

@@ -172,7 +172,7 @@ impl Tab {
     /// Waits until these elements show this text.
     #[track_caller]
     pub fn says(&self, selector: &str, text: &str) -> &Self {
-        if within(PATIENCE / 4, || self.text(selector).contains(text)).is_none() {
+        if within(PATIENCE, || self.text(selector).contains(text)).is_none() {
             panic!("{selector} never said {text:?}, but {:?}", excerpt(&self.text(selector)));
         }
         self

@@ -32,6 +32,22 @@ fn push_text(html: &mut String, text: &str) {
     Escaper.write_escaped_str(html, text).expect("writing to memory");
 }
 
+/// One of the broker's own sentences, in which backticks mark code.
+pub fn sentence(text: &str) -> Safe<String> {
+    let (mut html, last) = (String::new(), text.matches('`').count());
+    for (place, part) in text.split('`').enumerate() {
+        let (opening, closing) = match place % 2 {
+            0 => ("", ""),
+            _ if place == last => ("`", ""),
+            _ => ("<code>", "</code>"),
+        };
+        html += opening;
+        push_text(&mut html, part);
+        html += closing;
+    }
+    Safe(html)
+}
+
 /// The script rewrites it for the reader's own clock.
 pub fn time(time: &Time) -> Safe<String> {
     Safe(format!("<time datetime=\"{}\">{time}</time>", Timestamp::from(*time)))

@@ -1,6 +1,7 @@
 //! The board, and the long lists behind its columns.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use askama::Template;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use crate::api::web::browser::{Browser, Section};
 use crate::api::web::html;
 use crate::api::web::replies::Answer;
+use crate::text::quoted;
 
 const CARDS_A_COLUMN: usize = 20;
 const ROWS_A_LIST: u32 = 100;
@@ -60,6 +62,13 @@ impl Column {
     /// Oldest first, so that a new card moves no other. Those that wait are in the order in which they will start.
     fn among(self, open: &[ChangeView]) -> Vec<ChangeView> {
         let mut changes: Vec<_> = open.iter().filter(|change| Self::of(change) == self).cloned().collect();
+        // A person knows a change by its title.
+        let titles: HashMap<String, &str> = open.iter().map(|change| (change.id.to_string(), &*change.title)).collect();
+        for reason in changes.iter_mut().filter_map(|change| change.reason.as_mut()) {
+            if let Some((id, title)) = reason.split([' ', ',']).find_map(|word| titles.get_key_value(word)) {
+                *reason = reason.replace(id, &quoted(title));
+            }
+        }
         if self == Self::Waiting {
             changes.sort_by_key(|change| Reverse(change.priority));
         }

@@ -8,7 +8,8 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::{
-    Anchor, ChangeAction, ChangeDetail, ChangeLogLine, ChangeState, NewComment, Recent, ReviewView, Revision, Verdict, request,
+    Anchor, ChangeAction, ChangeDetail, ChangeLogLine, ChangeState, NewComment, Recent, ReviewView, Revision, Verdict,
+    request,
 };
 use crewline_shared::text::short_commit;
 use serde::Deserialize;
@@ -40,6 +41,14 @@ impl Review {
 
     fn since(&self) -> Option<&Revision> {
         self.detail.last_reviewed.as_ref().filter(|_| self.view.since)
+    }
+
+    /// Without a first line that only repeats the title.
+    fn request(&self) -> &str {
+        match html::first_line_and_rest(&self.detail.request) {
+            (first, rest) if first == self.detail.change.title && !rest.trim().is_empty() => rest,
+            _ => &self.detail.request,
+        }
     }
 
     fn is_outdated(&self, review: &ReviewView) -> bool {
@@ -82,7 +91,11 @@ struct Log {
 impl Log {
     /// The target is checked too, to tell whose fault a failure is.
     fn is_of_target(&self, check: &ChangeLogLine) -> bool {
-        self.detail.change.base.as_ref().is_some_and(|base| check.text.starts_with(&format!("On {}", short_commit(base))))
+        self.detail
+            .change
+            .base
+            .as_ref()
+            .is_some_and(|base| check.text.starts_with(&format!("On {}", short_commit(base))))
     }
 
     /// The newest check of the change itself, whose log is open.

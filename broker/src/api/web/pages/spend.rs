@@ -37,6 +37,10 @@ impl Spend {
     }
 }
 
+fn day_of_month(date: &str) -> &str {
+    date.rsplit('-').next().unwrap_or_default().trim_start_matches('0')
+}
+
 pub async fn spend(browser: Browser, Query(SpendQuery { days }): Query<SpendQuery>) -> Answer {
     let by_day = browser.ask(request::SpendByDay { crew: browser.crew.clone(), days: days.unwrap_or(14) });
     let (crews, spend) = tokio::try_join!(browser.crews(), by_day)?;
