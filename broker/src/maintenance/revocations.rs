@@ -110,7 +110,7 @@ pub fn of_broker(tx: &Tx, old: &Tx) -> Result<Option<String>> {
     }
     crews::set_config(tx, &limited)?;
     Ok(Some(
-        "What you have since changed or unset of the ports, URLs and notify command stays so. See `crewline config`."
+        "What you have since changed or unset of http, origins, web-port, web-url and notify stays so. See `crewline config`."
             .into(),
     ))
 }
