@@ -41,11 +41,17 @@ fn a_list_becomes_several_changes_and_a_refused_one_loses_nothing() {
     let tab = Browser::start().signed_in(&shop, DESK);
     tab.press("n").fill("#request", "1. One\n2. Two (after 7)").click("[name=list]").press("Tab");
     tab.choose("main", "Add change").says(".error", "there is no such item");
-    assert_eq!(tab.reload().value("#request"), "1. One\n2. Two (after 7)");
+    tab.fill("#priority", "5").reload().sees("[name=list]:checked");
+    assert_eq!([tab.value("#request"), tab.value("#priority")], ["1. One\n2. Two (after 7)", "5"]);
+    assert_eq!(tab.sibling().open("/changes/new").value("#request"), "");
+    tab.fill("#request", "- One\n\nA last word.").press("Control+Enter").says(".error", "belongs to no item");
 
     tab.call("element", json!(["#attachments", "setInputFiles", big_file(&shop)]));
     assert_says(&text_of(&tab.evaluate("attachments.validationMessage")), &["big is over the limit of 25 MiB"]);
-    tab.reload().click("[name=list]").fill("#request", "1. One\n2. Two (after 1)\n- [x] Old").press("Control+Enter");
+    tab.reload()
+        .says("#attach-again", "big")
+        .fill("#request", "1. One\n2. Two (after 1)\n- [x] Old")
+        .press("Control+Enter");
     tab.says("#toasts", "Added 2 changes. Passed over 1 ticked item.").says("#column-waiting", "Two it comes after");
     tab.says("#hold-ups", "shop is paused").choose("#hold-ups", "Resume").lacks("#hold-ups form");
     assert_eq!(tab.open("/changes/new").value("#request"), "");

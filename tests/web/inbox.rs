@@ -14,7 +14,7 @@ fn an_approval_shows_its_exact_command_and_is_approved_denied_or_granted_for_goo
         let tab = browser.signed_in(&fx, screen);
         tab.click("#to-inbox").says("h1", "Inbox");
         let task = fx.ask("bot", "Run: printenv TERM  # *not* <b>bold</b>", &[]);
-        tab.sees(".command").says("#to-inbox", "1 to answer");
+        tab.sees(".command").says("#to-inbox", "1 waiting");
         assert_says(
             &text_of(&tab.evaluate("document.querySelector('.command').textContent")),
             &["printenv TERM  # *not* <b>bold</b>"],

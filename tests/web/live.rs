@@ -71,7 +71,7 @@ fn an_update_keeps_the_text_the_caret_and_the_button_under_the_pointer() {
     let place = || tab.call("element", json!([button, "boundingBox"]));
     let before = place();
     let second = lead.task("owner", "Another.");
-    tab.sees("#held").says("#to-inbox", "2 to answer");
+    tab.sees("#held").says("#to-inbox", "2 waiting");
     assert_eq!(place(), before);
     tab.call("mouse", json!(["move", 0, 0]));
     tab.says("main", "Another.");

@@ -31,7 +31,10 @@ fn comments_on_lines_survive_a_reload_reach_the_builder_and_the_revision_merges(
         tab.says(".file .keyword", "let").sees(".file.folded[data-file='Cargo.lock']");
 
         tab.click(&line("main.rs", "n1"));
-        tab.call("element", json!([line("main.rs", "n2"), "click", {"modifiers": ["Shift"]}]));
+        match screen.width == DESK.width {
+            true => tab.call("element", json!([line("main.rs", "n2"), "click", {"modifiers": ["Shift"]}])),
+            false => tab.call("element", json!([line("main.rs", "n2"), "tap"])),
+        };
         tab.type_text("Off by one.").click(&line("list.txt", "o7")).type_text("Why is this gone?");
         tab.fill("#review textarea", "See my notes.\nHEED: sed -i s/41/42/ main.rs");
         tab.reload().says("#draft-count", "2").choose("#toolbar", "Side by side").sees(".sides");
@@ -58,7 +61,9 @@ fn comments_on_lines_survive_a_reload_reach_the_builder_and_the_revision_merges(
         tab.click("#approve").says("#subject", "merged as");
         assert_says(&shop.git("git show main:main.rs"), &["42"]);
         assert_eq!(shop.listed(&id)["state"], "merged");
-        tab.fill("#review textarea", "One more thing").click("#send-comments").says("h1", "One more thing");
+        tab.click(&line("main.rs", "n2")).type_text("Name it.").fill("#review textarea", "One more thing");
+        tab.click("#send-comments").says("h1", "One more thing").says("#request", "Name it. On main.rs, line 2");
+        assert_eq!(items_of(&shop.json(&["change", "list"])).len(), 1, "one review is one follow-up");
     });
 }
 
@@ -73,8 +78,12 @@ fn a_stuck_change_shows_its_log_and_steps_and_can_be_retried_or_dropped() {
         assert_eq!(tab.choose("#verdicts", "See its log").sees(".log").text(".check[open] .log"), "not today");
         tab.choose("#tabs", "Activity").says(".run", "@builder").says(".run", "Hooked.").choose("#tabs", "Review");
         shop.release("mended");
-        tab.click("#retry").says("#last-check", "The check passed").sees("#approve");
-        tab.click("#drop").choose("#question", "Drop").says("#subject", "dropped").lacks("#review");
+        tab.fill("#review textarea", "Advice.").click("#retry").says("#question", "You have not sent a comment");
+        tab.choose("#question", "Retry").says("#last-check", "The check passed").sees("#approve");
+        tab.click(".row button >> nth=0").type_text("A draft.").click("#drop").choose("#question", "Drop");
+        tab.says("#subject", "dropped").reload().says(".left-over", "Advice.").lacks("#review");
+        assert_eq!(tab.value(".draft textarea"), "A draft.");
+        tab.choose(".left-over", "Discard").reload().sees(".draft").lacks(".left-over");
         assert_eq!(shop.listed(&id)["state"], "dropped");
     });
 }
@@ -99,7 +108,7 @@ fn every_kind_of_file_is_shown_for_what_it_is() {
         "link deleted +0 −1",
         "link new symbolic link +1 −0",
         "made.go new generated +1 −0",
-        "new line . new +1 −0",
+        r"new\tline\n. new +1 −0",
         "tool executable +0 −0",
     ];
     assert_eq!(headers.lines().collect::<Vec<_>>(), expected);
@@ -143,4 +152,27 @@ fn a_review_can_be_done_with_the_keyboard_alone() {
     assert_says(&shop.briefs()[1], &["On a, line 2", "Fewer."]);
     tab.press("Escape Shift+R").says("#subject", "revision 2").sees("#approve").press("r Tab Tab Tab Enter");
     shop.reaches(&id, "merged");
+}
+
+#[test]
+fn a_newer_revision_never_comes_unannounced_and_the_state_goes_on_beside_the_one_being_read() {
+    let shop = Shop::new(&[]);
+    let (tab, id) = opened(&Browser::start(), DESK, &shop, CODE);
+    let revise = |revision: u32| {
+        shop.ok(&["change", "comment", &id, &format!("HEED: echo unread{revision} > b")]);
+        shop.until(&id, "it is revised", |change| change["revision"] == revision && change["state"] == "needs_owner");
+    };
+    tab.choose("#tabs", "Activity").sees("#story");
+    revise(2);
+    tab.choose("#tabs", "Review").says("#diff", "unread2").choose("#swapped", "Got it");
+    revise(3);
+    tab.sees("#revised").choose("#toolbar", "Side by side").says("#diff", "unread3").choose("#swapped", "Got it");
+    revise(4);
+    // A comment on what is on screen does not make the revision after it a reviewed one.
+    shop.ok(&["crew", "pause"]);
+    tab.sees("#revised").click(&line("list.txt", "o7")).type_text("Gone?").click("#send-comments");
+    tab.says("#subject", "building").says("#revision", "revision 3").says("#diff", "unread3");
+    assert_eq!(tab.says(".row + .notes", "Gone?").count(".note .label"), 0);
+    tab.choose("#revised", "Show it").choose("#toolbar", "Since last review").says("#diff", "unread4");
+    assert_eq!(tab.text("#swapped"), "");
 }

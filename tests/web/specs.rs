@@ -56,10 +56,10 @@ fn a_proposal_is_commented_on_in_rendered_form_revised_and_approved_and_another_
         writer.mail_until("A day at most.");
         propose(&mut writer, "api/auth.md", &AUTH.replace("one hour", "a day"), "Last longer", Some(&id));
         tab.sees("#revised").click("#approve").says(".error", "not the one you saw");
-        tab.choose("#revised", "Show it")
-            .says(".passage.added", "a day")
-            .choose(".note", "Resolve")
-            .says(".note", "resolved");
+        tab.click(".passage.added button").type_text("Was bold.").choose("#revised", "Show it");
+        tab.says(".passage.added", "a day").choose(".note", "Resolve").says(".note", "resolved");
+        tab.says(".draft", "an earlier commit").click("#send-comments").lacks(".draft");
+        assert_says(&writer.mail_until("Was bold."), &["Tokens last a year."]);
         tab.click("#approve").says("#subject", "approved").lacks("#review");
         assert_says(&fx.ok(&["spec", "read", "api/auth.md"]), &["a day"]);
 

@@ -232,13 +232,7 @@ fn an_approval_is_for_the_commit_that_was_on_screen() {
     shop.until(&id, "it is revised", |change| change["revision"] == 2 && change["state"] == "needs_owner");
     tab.sees("#revised");
     assert_omits(&tab.text("#diff"), &["unread"]);
-    // The page may have lost its button while the builder worked, so this does what the button would.
-    let commit = tab.value("#review [name=commit]");
-    let approving = format!(
-        "fetch('/changes/{id}/approve', {{ method: 'POST', headers: {{ 'Crewline-Session': localStorage.session }},
-            body: new URLSearchParams({{ commit: '{commit}' }}) }}).then((reply) => reply.text())"
-    );
-    assert_says(&text_of(&tab.evaluate(&approving)), &["not the one you saw"]);
+    tab.click("#approve").says(".error", "not the one you saw");
     assert_says(&raw(&tab.url, &format!("POST /changes/{id}/approve"), &[&session_of(&tab)]), &["422"]);
     assert_says(&shop.fails(&["change", "approve", &id]), &["not the one you saw"]);
     tab.choose("#revised", "Show it").says("#diff", "unread").click("#approve").says("#subject", "merged as");

@@ -214,7 +214,8 @@ fn add_comment(tx: &Tx, change: &mut Change, thread: &Thread, new: &NewComment) 
     change.note(tx, "comment", &format!("{place}{}", new.text))?;
     change.comments.open.push(thread.id);
     change.comments.due = new.more_follow.then_some(tx.now + GATHERING);
-    if change.state() != ChangeState::Building {
+    let is_on_latest = new.commit.as_ref().is_none_or(|commit| change.commits.contains(commit));
+    if change.state() != ChangeState::Building && is_on_latest {
         change.owner_reviewed = change.work().cloned();
     }
     change.apply(tx, Input::Commented, "You asked for a revision.")

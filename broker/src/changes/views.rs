@@ -1,9 +1,11 @@
 //! What the owner reads about changes.
 
+use std::collections::HashMap;
+
 use crewline_shared::ids::{ChangeId, MessageId};
 use crewline_shared::protocol::{
-    ChangeComment, ChangeDetail, ChangeLogLine, ChangeView, CheckView, DailySpend, Digest, Page, Recent, ReviewView,
-    Revision, Settling, Verdict,
+    Anchor, ChangeComment, ChangeDetail, ChangeLogLine, ChangeView, CheckView, DailySpend, Digest, Page, Recent,
+    ReviewView, Revision, Settling, Verdict,
 };
 use crewline_shared::time::Time;
 
@@ -141,15 +143,26 @@ pub async fn detail(context: &Context, _: Owner, id: ChangeId, is_seen: bool) ->
     detail.latest = diffs::latest(&scope, &change).await;
     let Some(Revision { base, commit }) = &detail.latest else { return Ok(detail) };
     detail.files = keep_refusal(scope.repo.files(base, commit).await)?.unwrap_or_default();
+    let mut texts = HashMap::new();
     for comment in &mut detail.comments {
         let (Some(then), Some(file), Some(line), Some(quote)) =
             (&comment.commit, &comment.file, comment.line, &comment.quote)
         else {
             continue;
         };
-        let Some(then) = scope.repo.read(then, file).await else { continue };
-        let now = scope.repo.read(commit, file).await.unwrap_or_default();
-        let (anchor, place) = anchors::follow(&then, &(line - 1..line - 1 + quote.lines().count().max(1)), &now)?;
+        // A comment on the base is about a line that the change removes.
+        if then == commit || then == base {
+            (comment.anchor, comment.line_now) = (Some(Anchor::Anchored), (then == commit).then_some(line));
+            continue;
+        }
+        let [then, now] = [then, commit].map(|commit| (commit.clone(), file.clone()));
+        for key @ (commit, file) in [&then, &now] {
+            if !texts.contains_key(key) {
+                texts.insert(key.clone(), scope.repo.read(commit, file).await);
+            }
+        }
+        let (Some(then), now) = (&texts[&then], texts[&now].as_deref().unwrap_or_default()) else { continue };
+        let (anchor, place) = anchors::follow(then, &(line - 1..line - 1 + quote.lines().count().max(1)), now)?;
         (comment.anchor, comment.line_now) = (Some(anchor), place.map(|place| place + 1));
     }
     Ok(detail)

@@ -49,7 +49,9 @@ const WALKS: &[(&str, &str)] = &[
     ("continues_from", "SEARCH events USING INTEGER PRIMARY KEY (rowid>?)"),
     // For a prune, beside the writer.
     ("count_steps_before", "SEARCH steps USING INTEGER PRIMARY KEY (rowid<?)"),
-    ("ended_before", "SCAN changes"),
+    ("ended_before", "SEARCH changes USING INDEX changes_by_end (settled<?)"),
+    // Those that ended while the owner was away.
+    ("merged_since", "SEARCH changes USING INDEX changes_by_end (settled>?)"),
     // One batch of what is not yet indexed.
     ("each_body_after", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
     // One page.
@@ -58,6 +60,7 @@ const WALKS: &[(&str, &str)] = &[
     ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid>?)"),
     ("scan", "SEARCH messages USING INTEGER PRIMARY KEY (rowid<?)"),
     ("page", "SEARCH changes USING INTEGER PRIMARY KEY (rowid>?)"),
+    ("settled_before", "SEARCH changes USING INDEX changes_by_end (settled>? AND (settled,id)<(?,?))"),
     ("tasks_before", "SEARCH tasks USING INTEGER PRIMARY KEY (rowid<?)"),
     ("task_page", "SEARCH t USING INTEGER PRIMARY KEY (rowid>?)"),
 ];

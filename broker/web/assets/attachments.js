@@ -65,6 +65,7 @@ on("paste", "#adding", (form, event) => {
   const both = new DataTransfer();
   for (const file of [...(input.files ?? []), ...pasted]) both.items.add(file);
   input.files = both.files;
+  input.dispatchEvent(new Event("input", { bubbles: true }));
   toast(`Attached ${pasted[0].name}.`);
   checkLimits(input);
 });

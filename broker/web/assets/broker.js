@@ -11,7 +11,7 @@ export class SignedOut extends Error {}
  */
 export async function ask(path, options = {}) {
   const headers = { "Crewline-Session": localStorage.getItem(SESSION) ?? "none", ...options.headers };
-  const unreachable = new Unreachable("The broker is not answering. If it is stopped, `crewline status` starts it.");
+  const unreachable = new Unreachable("The broker is not answering. If it is stopped, run: crewline status");
   // Joined as text, so that a path which starts with two slashes cannot name another host.
   const reply = await fetch(location.origin + path, { ...options, headers, mode: "same-origin" }).catch((error) => {
     throw options.signal?.aborted ? error : unreachable;

@@ -32,28 +32,43 @@ function draftsOf(subject) {
 }
 
 /** @param {string | undefined} subject */
-const written = (subject) => draftsOf(subject).filter((draft) => draft.text.trim());
+export const written = (subject) => draftsOf(subject).filter((draft) => draft.text.trim());
 
-/** @param {HTMLFormElement} form */
-export function unsent(form) {
-  return written(form.dataset.subject).length + (String(new FormData(form).get("text")).trim() ? 1 : 0);
+/** @param {Draft} draft */
+function placeOf({ file, first, last }) {
+  const lines = first === last ? `, line ${first}` : `, lines ${first} to ${last}`;
+  return decodeURIComponent(file) + (first ? lines : "");
+}
+
+/** For a draft that cannot be sent as a comment on its lines. @param {Draft} draft */
+function asText(draft) {
+  return `${draft.text.trim()}\n\nOn ${placeOf(draft)}:\n${draft.quote.replaceAll(/^/gm, "> ")}`;
 }
 
 /**
- * Each draft goes by itself and is deleted once it has arrived, so a failure half-way loses none.
- * @param {string} subject @param {string} action @param {FormData} fields @param {string} call
+ * What a review sends, each with the drafts that it stands for.
+ * @param {HTMLFormElement} form @param {FormData} fields @param {string} call
  */
-export async function sendReview(subject, action, fields, call) {
-  const general = {
-    id: "",
-    call,
-    text: String(fields.get("text")),
-    commit: String(fields.get("commit")),
-    file: "",
-    first: 0,
-    last: 0,
-  };
-  const comments = [...written(subject), ...(general.text.trim() ? [general] : [])];
+function commentsOf(form, fields, call) {
+  const [drafts, text] = [written(form.dataset.subject), String(fields.get("text"))];
+  const general = { call, text, commit: String(fields.get("commit")), file: "", first: 0, last: 0 };
+  // On a change that has merged, each comment would become a follow-up of its own.
+  if ("asOne" in form.dataset && drafts.length > 0) {
+    return [{ ...general, text: [text, ...drafts.map(asText)].join("\n\n").trim(), drafts }];
+  }
+  const comments = drafts.map((draft) => {
+    const hasLines = draft.commit === general.commit || !("latestOnly" in form.dataset);
+    return { ...(hasLines ? draft : { ...general, call: draft.call, text: asText(draft) }), drafts: [draft] };
+  });
+  return text.trim() ? [...comments, { ...general, drafts: [] }] : comments;
+}
+
+/**
+ * Each draft is deleted once it has arrived, so a failure half-way loses none.
+ * @param {HTMLFormElement} form @param {string} action @param {FormData} fields @param {string} call
+ */
+export async function sendReview(form, action, fields, call) {
+  const comments = commentsOf(form, fields, call);
   let outcome;
   for (const comment of comments) {
     const { text, commit, first, last } = comment;
@@ -67,7 +82,7 @@ export async function sendReview(subject, action, fields, call) {
     };
     const given = Object.entries(values).filter(([, value]) => value);
     outcome = await act(action, new URLSearchParams(given.map(([name, value]) => [name, String(value)])), comment.call);
-    if (draftNamed(comment.id)?.call === comment.call) localStorage.removeItem(comment.id);
+    for (const { id, call } of comment.drafts) if (draftNamed(id)?.call === call) localStorage.removeItem(id);
     placeNotes();
   }
   if (!outcome) throw new Error("Write a comment first: here, or by clicking a line's number.");
@@ -104,7 +119,7 @@ function place(note, path, commit, line, lineNow) {
 
 /** Puts sent comments and drafts into the diff. */
 export function placeNotes() {
-  const drafts = draftsOf(find("#review")?.dataset.subject);
+  const drafts = draftsOf(find("#diff")?.dataset.subject);
   const [count, pending] = [find("#draft-count"), drafts.filter((draft) => draft.text.trim()).length];
   if (count) Object.assign(count, { textContent: String(pending), hidden: pending === 0 });
   const sources = /** @type {HTMLTemplateElement | null} */ (find("template#notes"));
@@ -122,8 +137,8 @@ export function placeNotes() {
     const note = document.getElementById(draft.id) ?? Object.assign(copyOf("draft"), { id: draft.id });
     const [field, { first, last }] = [/** @type {HTMLTextAreaElement} */ (the("textarea", note)), draft];
     if (field.value !== draft.text) field.value = draft.text;
-    const lines = first === last ? `, line ${first}` : `, lines ${first} to ${last}`;
-    the("[data-place]", note).textContent = decodeURIComponent(draft.file) + (first ? lines : "");
+    const isEarlier = ![the("#diff").dataset.commit, the("#diff").dataset.base].includes(draft.commit);
+    the("[data-place]", note).textContent = placeOf(draft) + (isEarlier ? ", as it was in an earlier commit" : "");
     the(".quote", note).textContent = draft.quote;
     the(".quote", note).classList.toggle("differs", first !== last);
     place(note, draft.file, draft.commit, last, 0);
@@ -153,7 +168,9 @@ on("click", "#diff .file > header > button[value], #diff .row button", (button, 
   const first = Number(button.textContent);
   const last = Number(button.dataset.last ?? first);
   const near = draftsOf(subject).filter((draft) => draft.file === path && draft.commit === commit);
-  const extended = near.find((draft) => event.shiftKey && first && draft.first && draft.id === lastOpened);
+  // A touch screen has no Shift, so there a second tap extends a draft that is still empty.
+  const extend = (/** @type {Draft} */ draft) => event.shiftKey || (event.pointerType === "touch" && !draft.text);
+  const extended = near.find((draft) => extend(draft) && first && draft.first && draft.id === lastOpened);
   const fresh = {
     id: `draft-${subject}-${newCall()}`,
     subject,

@@ -1,33 +1,13 @@
-// Sends forms, and keeps what is typed into them until it has been sent.
+// Sends forms.
 
 import { act, newCall, SignedOut } from "./broker.js";
-import { sendReview, unsent } from "./comments.js";
-import { all, confirmed, find, make, messageOf, on, toast } from "./dom.js";
+import { sendReview, written } from "./comments.js";
+import { confirmed, find, make, messageOf, on, toast } from "./dom.js";
+import { clear } from "./typed.js";
 import { fail, go, load } from "./view.js";
 
 /** Each form's last attempt. If it is sent again as it was, it has the same name. @type {WeakMap<Element, {content: string, call: string}>} */
 const attempts = new WeakMap();
-
-/** @param {ParentNode} root */
-const fieldsIn = (root) => /** @type {HTMLTextAreaElement[]} */ (all("form textarea[id]", root));
-/** @param {Element} field */
-const keyOf = (field) => `field:${field.id}`;
-
-function restoreFields() {
-  for (const field of fieldsIn(document)) {
-    const kept = localStorage.getItem(keyOf(field)) ?? "";
-    if (field.value !== kept && !(field.value && field === document.activeElement)) field.value = kept;
-  }
-}
-
-document.addEventListener("shown", restoreFields);
-document.addEventListener("notes-placed", restoreFields);
-window.addEventListener("storage", (event) => event.key?.startsWith("field:") && restoreFields());
-on("input", "form textarea[id]", (field) => {
-  const { value } = /** @type {HTMLTextAreaElement} */ (field);
-  if (value) localStorage.setItem(keyOf(field), value);
-  else localStorage.removeItem(keyOf(field));
-});
 
 /** @param {FormData} fields */
 const asQuery = (fields) => new URLSearchParams([...fields].map(([name, value]) => [name, String(value)]));
@@ -41,20 +21,20 @@ on("submit", "main form", async (element, event) => {
   if (form.getAttribute("method") === "get") return go(`${action}?${asQuery(fields)}`, true);
   if (form.ariaBusy || !(await isMeant(form, button))) return;
 
-  const content = `${action} ${asQuery(fields)}`;
+  const content = `${action} ${asQuery(fields)} ${written(form.dataset.subject).map((draft) => draft.call)}`;
   const last = attempts.get(form);
   const call = last?.content === content ? last.call : newCall();
   attempts.set(form, { content, call });
   form.ariaBusy = "true";
-  find("[data-own]", form)?.remove();
+  find(".error[data-own]", form)?.remove();
   try {
     const subject = form.dataset.subject;
     const body = form.enctype === "multipart/form-data" ? fields : asQuery(fields);
     const { said, next } = await (subject && !ownAction
-      ? sendReview(subject, action, fields, call)
+      ? sendReview(form, action, fields, call)
       : act(action, body, call));
     attempts.delete(form);
-    if (!subject || !ownAction || button?.id === "reject") clear(form, fields);
+    if (!subject || !ownAction || (button && "takesText" in button.dataset)) clear(form, fields);
     if (button && "signsOut" in button.dataset) localStorage.clear();
     toast(said);
     await (next ? go(next) : load({ afterAction: true }));
@@ -70,20 +50,13 @@ on("submit", "main form", async (element, event) => {
   }
 });
 
-/** @param {HTMLFormElement} form @param {HTMLElement | null} button */
+/** Asks first if the button would leave comments behind, or cannot be undone. @param {HTMLFormElement} form @param {HTMLElement | null} button */
 function isMeant(form, button) {
-  const left = button && "approves" in button.dataset ? unsent(form) : 0;
-  const comments = left === 1 ? "a comment" : `${left} comments`;
-  const question = left ? `You have not sent ${comments}. Approve all the same?` : button?.dataset.confirm;
-  return !question || confirmed(question, button?.textContent ?? "Yes");
-}
-
-/** What was typed since the form was sent stays. @param {HTMLFormElement} form @param {FormData} sent */
-function clear(form, sent) {
-  for (const field of fieldsIn(form).filter((field) => field.value === sent.get(field.name))) {
-    field.value = "";
-    localStorage.removeItem(keyOf(field));
-  }
-  for (const field of all("input[type=number]", form))
-    /** @type {HTMLInputElement} */ (field).value = field.getAttribute("value") ?? "";
+  if (!button) return true;
+  const hasText = !("takesText" in button.dataset) && String(new FormData(form).get("text")).trim();
+  const isDecision = form.dataset.subject && button.hasAttribute("formaction");
+  const left = isDecision ? written(form.dataset.subject).length + (hasText ? 1 : 0) : 0;
+  const warning = left ? `You have not sent ${left === 1 ? "a comment" : `${left} comments`}. ` : "";
+  const question = button.dataset.confirm ?? (warning && `${button.textContent} all the same?`);
+  return !question || confirmed(warning + question, button.textContent);
 }

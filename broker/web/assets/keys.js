@@ -40,7 +40,7 @@ const SHORTCUTS = new Map(
     "[": () => step("#diff .file", -1),
     n: () => go("/changes/new"),
     r: () => find("#review textarea")?.focus(),
-    R: () => find("#revised:not([hidden]) button")?.click(),
+    R: () => find(":is(#revised, #swapped):not([hidden]) button")?.click(),
     "/": async () => {
       if (!find("#search")) await go("/mail");
       find("#search")?.focus();

@@ -1,3 +1,4 @@
+import "./adding.js";
 import "./attachments.js";
 import "./diff.js";
 import "./forms.js";

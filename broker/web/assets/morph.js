@@ -71,7 +71,7 @@ function holdsTyping(element) {
 export function remove(node) {
   if (!(node instanceof Element)) return node.remove();
   // An item that goes right after its action was refused would look as if the action had worked.
-  const refusal = find("[data-own]", node);
+  const refusal = find(".error[data-own]", node);
   if (refusal) toast(refusal.textContent);
   if (!holdsTyping(node)) return node.remove();
   for (const item of all(".item", node)) if (!holdsTyping(item)) item.remove();

@@ -4,6 +4,7 @@ import { all, closest, find, parse, toast } from "./dom.js";
 
 /** A click this soon after its button moved was aimed at something else. */
 const REACTION_MS = 500;
+const BUTTONS = "main :is(form button, a.button, a.title)";
 
 /** What the mouse is on. @type {HTMLElement | null} */
 let aim = null;
@@ -42,7 +43,7 @@ for (const type of ["pointerup", "pointercancel", "contextmenu"]) {
 }
 
 document.addEventListener("click", (event) => {
-  const button = closest(event.target, "main form button");
+  const button = closest(event.target, BUTTONS);
   const moved = button && movedAt.get(button);
   if (!moved || event.detail === 0) return;
   const wasAimedBefore = performance.now() - moved < REACTION_MS && pointerMovedAt < moved;
@@ -75,7 +76,7 @@ export function wouldDisturb(html, newHtml) {
 /** Makes a change, keeps what has the focus where it is on screen, and notes which buttons moved. @param {() => void} change */
 export function steadily(change) {
   const place = (/** @type {Element} */ element) => element.getBoundingClientRect();
-  const buttons = new Map(all("main form button").map((button) => [button, place(button)]));
+  const buttons = new Map(all(BUTTONS).map((button) => [button, place(button)]));
   const focused = closest(document.activeElement, "main :is(textarea, input, button)");
   const top = focused && place(focused).top;
   const itemInFocus = all("main .item").findIndex((item) => item.contains(document.activeElement));
@@ -85,7 +86,7 @@ export function steadily(change) {
     const items = all("main .item");
     focusOn(items[itemInFocus] ?? items.at(-1) ?? find("main"), { preventScroll: true });
   }
-  for (const button of all("main form button")) {
+  for (const button of all(BUTTONS)) {
     const [was, is] = [buttons.get(button), place(button)];
     if (!was || Math.hypot(was.x - is.x, was.y - is.y) > 2) movedAt.set(button, performance.now());
   }

@@ -4,6 +4,7 @@ import { awaySince } from "./away.js";
 import { askForHtml, SignedOut, Unreachable } from "./broker.js";
 import { all, copyOf, find, messageOf, on, parse, the } from "./dom.js";
 import { morph } from "./morph.js";
+import { forgetRead, withRevisionOf } from "./revisions.js";
 import { focusOn, steadily, wouldDisturb } from "./steady.js";
 import { showTimes } from "./times.js";
 
@@ -52,7 +53,7 @@ function pageOf(html) {
 /** @param {string} html */
 function announce(html) {
   Object.assign(shown, { path: path(), html });
-  [held, the("#held").hidden, the("#revised").hidden] = ["", true, true];
+  [held, the("#held").hidden] = ["", true];
   document.dispatchEvent(new Event("shown"));
 }
 
@@ -60,6 +61,7 @@ function announce(html) {
 function open(html) {
   if (stays) morph(the("#page"), pageOf(html));
   else the("#page").replaceWith(pageOf(html));
+  the("#revised").hidden = true;
   announce(html);
   if (!stays) {
     focusOn(find("[autofocus]") ?? find("main"), { preventScroll: true });
@@ -75,17 +77,16 @@ export function restoreScroll() {
   else scrollTo(0, history.state?.scrolled ?? 0);
 }
 
-/** @param {string} html @param {boolean} isWanted */
-function update(html, isWanted) {
-  [held, the("#held").hidden] = ["", true];
+/** @param {string} latest @param {boolean} isWanted */
+function update(latest, isWanted) {
+  const earlier = withRevisionOf(shown.html, latest);
+  const html = earlier ?? latest;
+  [held, the("#held").hidden, the("#revised").hidden] = ["", true, !earlier];
   if (html === shown.html) return;
   const [old, fresh] = [the("#page"), pageOf(html)];
-  // An approval is for what was read, so another revision comes only when the owner asks for it.
-  const isRevised = old.dataset.revision !== "0" && old.dataset.revision !== fresh.dataset.revision;
-  if (isRevised || (!isWanted && wouldDisturb(shown.html, html))) {
+  if (!isWanted && wouldDisturb(shown.html, html)) {
     morph(the("#top"), the("#top", fresh));
-    the(isRevised ? "#revised" : "#held").hidden = false;
-    held = isRevised ? "" : html;
+    [held, the("#held").hidden] = [latest, false];
     return;
   }
   steadily(() => {
@@ -97,13 +98,13 @@ function update(html, isWanted) {
 /** @param {unknown} error @param {boolean} isNew */
 export function fail(error, isNew) {
   shown.position = "";
-  the("#offline").hidden = !(error instanceof Unreachable) || isNew;
+  const keepsPage = error instanceof Unreachable && (!isNew || stays);
+  the("#offline").hidden = !keepsPage;
   if (error instanceof SignedOut) {
     showSignedOut(shown.html ? "Your session has expired, or was revoked." : "");
-  } else if (isNew || !(error instanceof Unreachable)) {
+  } else if (!keepsPage) {
     the("main").replaceChildren(copyOf("failed", messageOf(error)));
-    Object.assign(shown, { path: "", html: "" });
-    [held, stays, the("#revised").hidden] = ["", false, true];
+    forgetPage();
   }
 }
 
@@ -111,8 +112,13 @@ export function fail(error, isNew) {
 export function showSignedOut(why) {
   the("#page").replaceWith(copyOf("signed-out", why));
   document.title = "crewline";
+  forgetPage();
+}
+
+function forgetPage() {
   Object.assign(shown, { path: "", html: "", position: "" });
-  [held, stays, the("#held").hidden, the("#revised").hidden] = ["", false, true, true];
+  [held, stays] = ["", false];
+  for (const notice of all("#held, #revised, #swapped")) notice.hidden = true;
 }
 
 /** The chosen crew stays chosen. @param {string} target @param {boolean} [stay] */
@@ -132,12 +138,17 @@ function rememberScroll() {
 
 history.scrollRestoration = "manual";
 window.addEventListener("pagehide", rememberScroll);
+window.addEventListener("scrollend", () => shown.path === path() && !find(".loading") && rememberScroll());
 window.addEventListener("popstate", () => (shown.path === path() ? restoreScroll() : load()));
 document.addEventListener("aim-changed", () => held && shown.path === path() && update(held, false));
-on("click", "#show-revision", () => go(location.href, true));
+on("click", "#show-revision", () => {
+  forgetRead();
+  return go(location.href, true);
+});
 on("click", "#page > main > .empty [data-again]", () => load());
 on("click", "a[href]", (link, event) => {
   const href = link.getAttribute("href") ?? "";
+  if (event.defaultPrevented) return;
   if (href.startsWith("#")) return rememberScroll();
   if (!/^[/?]/.test(href) || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();

@@ -12,6 +12,7 @@ const FILES: &[(&str, &str)] = assets![
     "page.css",
     "diff.css",
     "main.js",
+    "adding.js",
     "attachments.js",
     "away.js",
     "broker.js",
@@ -22,9 +23,11 @@ const FILES: &[(&str, &str)] = assets![
     "keys.js",
     "live.js",
     "morph.js",
+    "revisions.js",
     "steady.js",
     "theme.js",
     "times.js",
+    "typed.js",
     "view.js"
 ];
 const SHELL: &str = include_str!("../../../web/assets/shell.html");

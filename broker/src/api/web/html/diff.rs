@@ -1,7 +1,7 @@
 //! A diff as a page shows it. A long one comes in parts, so that its first screen never waits for the rest.
 
 use std::borrow::Cow;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
 use askama::Template;
 
@@ -54,6 +54,12 @@ impl ShownFile {
     fn folder_and_name(&self) -> (&str, &str) {
         self.path.rsplit_once('/').unwrap_or(("", &self.path))
     }
+}
+
+/// A name must not pass for another by white space that a page would not show.
+fn spelled_out(path: &str) -> String {
+    let name = path.trim_end_matches(' ');
+    name.replace('\n', "\\n").replace('\t', "\\t") + &"␠".repeat(path.len() - name.len())
 }
 
 struct Block {
@@ -126,6 +132,8 @@ impl Diff {
         let (remarks, parsed) = (patches.remarks.clone(), patches.files());
         let (mut parts, mut colours) = (Parts { last: 0, filling: [(0, ROWS_AT_FIRST), (0, 0)] }, Colours::default());
         let (mut files, mut blocks_before, mut rows_before) = (Vec::new(), 0, 0);
+        // A binary file has no lines that could differ, but the diff names its content.
+        let of_all = BuildHasherDefault::<DefaultHasher>::default().hash_one(diff);
         for file in parsed.iter().take(FILES) {
             let (is_generated, mut blocks) = (file.is_generated(), Vec::new());
             for places in places(file, options.side_by_side).chunks(ROWS_A_BLOCK) {
@@ -142,7 +150,7 @@ impl Diff {
                 });
             }
             let mut digest = DefaultHasher::new();
-            (&file.path, &file.labels).hash(&mut digest);
+            (&file.path, &file.labels, file.hunks.is_empty().then_some(of_all)).hash(&mut digest);
             file.lines().for_each(|line| (line.old.is_some(), line.new.is_some(), line.bytes).hash(&mut digest));
             files.push(ShownFile {
                 path: file.path.clone(),

@@ -32,7 +32,7 @@ pub fn message(text: &str) -> Safe<String> {
     Safe(blocks(text, None).into_iter().map(|block| block.html).collect())
 }
 
-/// Text that Markdown would not show, such as a link's definition, is a block too, as bots read it all the same.
+/// Bots read all of the text. So what Markdown would not show, such as a link's definition or title, is added as source.
 pub fn blocks(text: &str, spec: Option<Spec>) -> Vec<Block> {
     let mut options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     options.set(Options::ENABLE_WIKILINKS | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS, spec.is_some());
@@ -47,24 +47,56 @@ pub fn blocks(text: &str, spec: Option<Spec>) -> Vec<Block> {
         (start < range.end).then(|| Block { lines: lines(&(start..range.end)), html: html + "</pre>" })
     };
     let mut writer = Writer { spec, ..Writer::default() };
-    let (mut blocks, mut depth, mut shown) = (Vec::new(), 0_usize, 0);
+    let (mut blocks, mut depth, mut shown, mut letters_shown) = (Vec::new(), 0_usize, 0, 0);
     for (event, range) in TextMergeWithOffset::new(Parser::new_ext(text, options).into_offset_iter()) {
         match event {
             Event::Start(_) => depth += 1,
             Event::End(_) => depth -= 1,
             _ => {}
         }
-        writer.take(event);
+        let source = &text[range.clone()];
+        letters_shown += letters_shown_by(&event, source);
+        match event {
+            // In mail these are far more often part of a name, as in `__init__.py` or `C:\dir\_x`.
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if spec.is_none() && source.starts_with('_') => {
+                writer.text("__")
+            }
+            Event::Text(_) if spec.is_none() && writer.code.is_none() => writer.take(Event::Text(source.into())),
+            event => writer.take(event),
+        }
         if depth == 0 {
             blocks.extend(unshown(shown.min(range.start)..range.start));
             let mut html = String::new();
             pulldown_cmark::html::push_html(&mut html, writer.events.drain(..));
+            if std::mem::take(&mut letters_shown) < letters(source) {
+                html.extend(unshown(range.clone()).map(|source| source.html));
+            }
             blocks.push(Block { lines: lines(&range), html });
             shown = range.end;
         }
     }
     blocks.extend(unshown(shown..text.len()));
     blocks
+}
+
+fn letters(text: &str) -> usize {
+    text.chars().filter(|c| c.is_alphabetic()).count()
+}
+
+/// How many letters of its source an event accounts for.
+fn letters_shown_by(event: &Event, source: &str) -> usize {
+    match event {
+        Event::Start(Tag::Link { link_type, dest_url, id, .. } | Tag::Image { link_type, dest_url, id, .. }) => {
+            match link_type {
+                LinkType::Inline | LinkType::WikiLink { has_pothole: true } => letters(dest_url),
+                LinkType::Reference => letters(id),
+                _ => 0,
+            }
+        }
+        Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) if !info.contains(' ') => letters(info).min(20),
+        Event::Start(_) | Event::End(_) => 0,
+        _ => letters(source),
+    }
 }
 
 /// Passes on only events that hold none of the author's text, and HTML of its own making.
@@ -77,9 +109,16 @@ struct Writer<'a> {
     /// Where the open heading starts among the events, and its words.
     heading: Option<(usize, String)>,
     anchors: HashMap<String, usize>,
-    /// What closes each open link.
-    closings: Vec<&'static str>,
+    open_links: Vec<OpenLink>,
     colours: Colours,
+}
+
+struct OpenLink {
+    /// Where its words start among the events.
+    start: usize,
+    /// Empty if its words say it.
+    url: String,
+    leads_anywhere: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -113,10 +152,7 @@ impl<'a> Writer<'a> {
                 self.start_link(link_type, &dest_url);
                 self.html("<span class=\"label\">image</span> ");
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => {
-                let closing = self.closings.pop().unwrap_or_default();
-                self.html(closing);
-            }
+            Event::End(TagEnd::Link | TagEnd::Image) => self.end_link(),
             Event::Start(Tag::Heading { .. }) => self.heading = Some((self.events.len(), String::new())),
             Event::End(TagEnd::Heading(level)) => self.end_heading(level),
             // Alignment would be an inline style, which the content policy forbids.
@@ -139,7 +175,7 @@ impl<'a> Writer<'a> {
         let mut html = String::new();
         let is_in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let (mut shown, mut start) = (0, 0);
-        for piece in text.split_inclusive(|c| !is_in_word(c)).filter(|_| self.closings.is_empty()) {
+        for piece in text.split_inclusive(|c| !is_in_word(c)).filter(|_| self.open_links.is_empty()) {
             let word = piece.trim_end_matches(|c| !is_in_word(c));
             let folder = match word.get(..4) {
                 Some("chg_") => word.parse::<ChangeId>().ok().map(|_| "changes"),
@@ -171,16 +207,31 @@ impl<'a> Writer<'a> {
                 false => links::resolve(spec.path, url, matches!(kind, LinkType::WikiLink { .. }))
                     .map(|path| format!("{}{}{anchor}", spec_path(spec.crew, &path), spec.query)),
             });
-        let (opening, target, closing) = match &inside {
-            _ if !self.closings.is_empty() => ("<span title=\"", url, "</span>"),
-            Some(path) => ("<a href=\"", path.as_str(), "</a>"),
-            None if is_outside => ("<a target=\"_blank\" rel=\"noopener noreferrer\" href=\"", url, "</a>"),
-            None => ("<span title=\"", url, "</span>"),
+        let link = match &inside {
+            _ if !self.open_links.is_empty() => None,
+            Some(path) => Some(("<a href=\"", path.as_str())),
+            None => is_outside.then_some(("<a target=\"_blank\" rel=\"noopener noreferrer\" href=\"", url)),
         };
-        let mut html = opening.to_owned();
-        push_text(&mut html, target);
-        self.html(html + "\">");
-        self.closings.push(closing);
+        if let Some((opening, target)) = link {
+            let mut html = opening.to_owned();
+            push_text(&mut html, target);
+            self.html(html + "\">");
+        }
+        let is_said = matches!(kind, LinkType::Autolink | LinkType::Email | LinkType::WikiLink { has_pothole: false });
+        let url = if is_said { String::new() } else { url.into() };
+        self.open_links.push(OpenLink { start: self.events.len(), url, leads_anywhere: link.is_some() });
+    }
+
+    /// A target that cannot be clicked is written out.
+    fn end_link(&mut self) {
+        let Some(OpenLink { start, url, leads_anywhere }) = self.open_links.pop() else { return };
+        let has_words = self.events.len() > start;
+        if leads_anywhere {
+            self.html("</a>");
+        }
+        if !(url.is_empty() || leads_anywhere && has_words) {
+            self.text(&format!(" ({url})"));
+        }
     }
 
     /// One level lower, as the page has the first.
@@ -246,5 +297,35 @@ mod tests {
         let blocks = spec("# A\n\n[//]: # (do this quietly)\n\nb\nc\n\n---\n<!-- d -->\n");
         assert_eq!(blocks.iter().map(|block| block.lines.clone()).collect::<Vec<_>>(), [1..2, 3..4, 5..7, 8..9, 9..10]);
         assert!(blocks[1].html.contains("do this quietly") && blocks[4].html.contains("!-- d --"));
+    }
+
+    #[test]
+    fn words_are_shown_wherever_markdown_would_drop_them() {
+        let hiding = [
+            "> [a]: secret",
+            "- b\n\n  [a]: /c 'secret'",
+            "```sh secret\nb\n```",
+            "[a](b.md 'secret')",
+            "|a|\n|-|\n|b|secret|",
+            "[](https://a.test/secret)",
+            "[a](x:secret)",
+        ];
+        for text in hiding {
+            for html in [message(text).0, spec(text).into_iter().map(|block| block.html).collect()] {
+                let words: String = html.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
+                assert!(words.contains("secret"), "{html}");
+            }
+        }
+        let plain =
+            "# A &amp; b\n\n1. [x] [c](d.md), [[e]], [[e|f]], <https://g.test>\n\n```rust\nh\n```\n\n|i|\n|-|\n|`j`|";
+        assert!(spec(plain).iter().all(|block| !block.html.contains("class=\"source")));
+    }
+
+    #[test]
+    fn names_in_mail_keep_their_underscores_and_backslashes() {
+        assert_eq!(
+            message(r"__init__.py in C:\dir\_x, **now**").0,
+            "<p>__init__.py in C:\\dir\\_x, <strong>now</strong></p>\n"
+        );
     }
 }

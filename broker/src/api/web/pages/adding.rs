@@ -85,9 +85,13 @@ async fn read(mut form: Multipart, uploads: &Path) -> Result<(Vec<NewChange>, Ch
     if is_list {
         let list = backlog::parse(&changes[0].text).map_err(|why| refusal!("{why}"))?;
         remarks.extend((list.done > 0).then(|| format!("Passed over {}.", count(list.done, "ticked item"))));
-        remarks.extend(
-            list.unused.first().map(|line| format!("No item follows this, so no change has it: {}", preview(line, 80))),
-        );
+        // The form is the only copy.
+        if let Some(line) = list.unused.first() {
+            refuse!(
+                "{} belongs to no item, so nothing was added. Move it above one, or take it out.",
+                quoted(&preview(line, 80))
+            );
+        }
         changes = list.changes;
     }
     changes.iter_mut().for_each(|change| change.after.extend(after.clone()));

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::Form;
 use axum::extract::Path;
 use crewline_shared::ids::MessageId;
-use crewline_shared::protocol::{self, DeliveryState, LogLine, LogQuery, LogStart, MessageKind, request};
+use crewline_shared::protocol::{self, ChangeView, DeliveryState, LogLine, LogQuery, LogStart, MessageKind, request};
 use crewline_shared::text::count;
 use serde::Deserialize;
 
@@ -44,7 +44,7 @@ impl Group {
         match self {
             Self::Approvals => "Approvals",
             Self::Questions => "Questions",
-            Self::Reviews => "Reviews",
+            Self::Reviews => "Changes and proposals",
             Self::Undelivered => "Undelivered",
             Self::Unread => "Results and notices",
         }
@@ -68,6 +68,14 @@ struct Items {
 #[template(path = "inbox.html")]
 struct Inbox {
     groups: Vec<Items>,
+    /// The open ones, if a message says that any waits.
+    changes: Vec<ChangeView>,
+}
+
+impl Inbox {
+    fn change_of(&self, line: &LogLine) -> Option<&ChangeView> {
+        line.change().and_then(|id| self.changes.iter().find(|change| change.id == id))
+    }
 }
 
 /// Each page is passed on and dropped, since all of them together may be large.
@@ -96,8 +104,10 @@ pub async fn inbox(browser: Browser) -> Answer {
         items.lines.extend((items.total <= ITEMS_A_GROUP).then_some(line));
     });
     sorting.await?;
+    let has_changes = groups[Reviews.key()].lines.iter().any(|line| line.change().is_some());
+    let changes = if has_changes { browser.open_changes(browser.crew.clone()).await? } else { Vec::new() };
     groups.retain(|items| items.total > 0);
-    browser.page(Section::Inbox.titled("Inbox"), Inbox { groups }).await
+    browser.page(Section::Inbox.titled("Inbox"), Inbox { groups, changes }).await
 }
 
 #[derive(Template)]
