@@ -47,7 +47,11 @@ fn questions_results_and_notes_are_each_dealt_with_in_place() {
         tab.fill(&format!("#answer-text-{budget}"), "No.").choose(&item("budget"), "Decline").lacks(&item("budget"));
         assert_holds(&fx.task(&which), &json!({"status": "done", "result": "Staging."}), "the answer");
         assert_holds(&fx.task(&budget), &json!({"status": "failed", "result": "No."}), "the refusal");
-        tab.fill("[id^=reply-text-]", "And to you.").choose("main", "Reply").says("main", "Nothing waits for you");
+        tab.fill("[id^=reply-text-]", "And to you.").choose("main", "Mark as read");
+        tab.says("#question", "not sent what you typed")
+            .choose("#question", "Go back")
+            .choose("main", "Reply")
+            .says("main", "Nothing waits for you");
         lead.mail_until("And to you.");
 
         for result in ["First result.", "Second result.", "Third result."] {

@@ -78,7 +78,7 @@ fn a_stuck_change_shows_its_log_and_steps_and_can_be_retried_or_dropped() {
         assert_eq!(tab.choose("#verdicts", "See its log").sees(".log").text(".check[open] .log"), "not today");
         tab.choose("#tabs", "Activity").says(".run", "@builder").says(".run", "Hooked.").choose("#tabs", "Review");
         shop.release("mended");
-        tab.fill("#review textarea", "Advice.").click("#retry").says("#question", "You have not sent a comment");
+        tab.fill("#review textarea", "Advice.").click("#retry").says("#question", "not sent what you typed");
         tab.choose("#question", "Retry").says("#last-check", "The check passed").sees("#approve");
         tab.click(".row button >> nth=0").type_text("A draft.").click("#drop").choose("#question", "Drop");
         tab.says("#subject", "dropped").reload().says(".left-over", "Advice.").lacks("#review");

@@ -4,7 +4,6 @@ use crewline_shared::ids::ChangeId;
 use crewline_shared::protocol::{ChangeDiff, DiffText, ReviewView, Revision, request};
 
 use super::jobs::Scope;
-use super::rules::Work;
 use super::{Change, sql, views};
 use crate::auth::Owner;
 use crate::context::Context;
@@ -25,7 +24,7 @@ pub(super) async fn latest(scope: &Scope, change: &Change) -> Option<Revision> {
 
 pub(super) fn last_reviewed(change: &Change, reviews: &[ReviewView]) -> Option<Revision> {
     let earlier = reviews.iter().rfind(|review| !change.commits.contains(&review.commit));
-    change.owner_reviewed.as_ref().map(Work::revision).or(earlier.map(ReviewView::revision))
+    change.owner_reviewed.clone().or(earlier.map(ReviewView::revision))
 }
 
 /// The earlier revision is first put on the later one's base, so that what the target gained meanwhile does not show.

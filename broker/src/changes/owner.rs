@@ -8,7 +8,7 @@ use crewline_shared::text::short_commit;
 use tokio::sync::OwnedMutexGuard;
 
 use super::jobs::Scope;
-use super::rules::{Fault, Input};
+use super::rules::{Fault, Input, Work};
 use super::sql::{self, Text};
 use super::{Change, adding, branches, briefs, diffs, predecessors, queue, seats, views};
 use crate::auth::Owner;
@@ -104,7 +104,7 @@ fn approve(tx: &Tx, change: &mut Change, commit: Option<&str>) -> Result<()> {
     if change.progress.can_be_approved() && !seats::is_at_work(&change.builder_seat) {
         change.comments = Default::default();
     }
-    change.owner_reviewed = change.work().cloned();
+    change.owner_reviewed = change.work().map(Work::revision);
     change.apply(tx, Input::Approved, &format!("You approved {latest}."))
 }
 
@@ -150,7 +150,8 @@ pub async fn comment(
     new: NewComment,
 ) -> Result<ChangeView> {
     check_body("comment", &new.text)?;
-    new.commit.as_deref().map_or(Ok(()), diffs::check_commit)?;
+    let reviewed = new.reviewed.iter().flat_map(|revision| [&revision.base, &revision.commit]);
+    reviewed.chain(&new.commit).try_for_each(|commit| diffs::check_commit(commit))?;
     let crew = context.db.unsynced(move |tx| super::change(tx, id)).await?.crew;
     let held = look(context, crew).await?;
     let change = context.db.unsynced(move |tx| super::change(tx, id)).await?;
@@ -188,6 +189,10 @@ pub async fn comment(
         tasks::loops::start_afresh(tx, crew);
         match change.state() {
             ChangeState::Dropped => refuse!(Conflict, "{id} was dropped. Ask anew with `crewline change add`."),
+            // Each comment of the review would become a follow-up of its own.
+            ChangeState::Merged if new.more_follow && new.reviewed.is_some() => {
+                refuse!(Conflict, "{id} has merged meanwhile, so nothing was sent. Send it again for a follow-up.")
+            }
             ChangeState::Merged => {
                 let text = follow_up_text(tx, &change, &thread, &new.text)?;
                 let follow_up = adding::follow_up(tx, &owner.in_crew(tx, crew)?, &change, &text)?;
@@ -214,10 +219,8 @@ fn add_comment(tx: &Tx, change: &mut Change, thread: &Thread, new: &NewComment) 
     change.note(tx, "comment", &format!("{place}{}", new.text))?;
     change.comments.open.push(thread.id);
     change.comments.due = new.more_follow.then_some(tx.now + GATHERING);
-    let is_on_latest = new.commit.as_ref().is_none_or(|commit| change.commits.contains(commit));
-    if change.state() != ChangeState::Building && is_on_latest {
-        change.owner_reviewed = change.work().cloned();
-    }
+    let latest = change.work().map(Work::revision).filter(|_| change.state() != ChangeState::Building);
+    change.owner_reviewed = new.reviewed.clone().or(latest).or(change.owner_reviewed.take());
     change.apply(tx, Input::Commented, "You asked for a revision.")
 }
 

@@ -1,7 +1,7 @@
 //! A change as it is stored, and the one way in which it moves on.
 
 use crewline_shared::ids::{ChangeId, MessageId, TaskId, ThreadId};
-use crewline_shared::protocol::{Backlog, ChangeState, EventKind, MessageKind};
+use crewline_shared::protocol::{Backlog, ChangeState, EventKind, MessageKind, Revision};
 use crewline_shared::text::short_commit;
 use crewline_shared::time::Time;
 use serde::{Deserialize, Serialize};
@@ -51,7 +51,7 @@ pub struct Change {
     /// The revision and commit that the owner was last shown.
     pub seen: Option<(u32, String)>,
     /// What the owner last commented on or approved.
-    pub owner_reviewed: Option<Work>,
+    pub owner_reviewed: Option<Revision>,
     /// Shows it in the owner's inbox, with this text.
     pub in_inbox: Option<(MessageId, String)>,
 }

@@ -68,13 +68,15 @@ function commentsOf(form, fields, call) {
  * @param {HTMLFormElement} form @param {string} action @param {FormData} fields @param {string} call
  */
 export async function sendReview(form, action, fields, call) {
-  const comments = commentsOf(form, fields, call);
+  const [comments, shown] = [commentsOf(form, fields, call), { ...find("#diff")?.dataset }];
   let outcome;
   for (const comment of comments) {
     const { text, commit, first, last } = comment;
     const values = {
       text,
       commit,
+      shown_base: shown.base,
+      shown_commit: shown.commit,
       file: decodeURIComponent(comment.file),
       first,
       last,

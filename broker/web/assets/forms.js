@@ -34,7 +34,7 @@ on("submit", "main form", async (element, event) => {
       ? sendReview(form, action, fields, call)
       : act(action, body, call));
     attempts.delete(form);
-    if (!subject || !ownAction || (button && "takesText" in button.dataset)) clear(form, fields);
+    if (takesText(button)) clear(form, fields);
     if (button && "signsOut" in button.dataset) localStorage.clear();
     toast(said);
     await (next ? go(next) : load({ afterAction: true }));
@@ -50,13 +50,15 @@ on("submit", "main form", async (element, event) => {
   }
 });
 
-/** Asks first if the button would leave comments behind, or cannot be undone. @param {HTMLFormElement} form @param {HTMLElement | null} button */
+/** A button with an action of its own ignores the form's text, unless it says otherwise. @param {HTMLElement | null} button */
+const takesText = (button) => !button?.hasAttribute("formaction") || "takesText" in button.dataset;
+
+/** Asks first if the button would leave text behind, or cannot be undone. @param {HTMLFormElement} form @param {HTMLElement | null} button */
 function isMeant(form, button) {
   if (!button) return true;
-  const hasText = !("takesText" in button.dataset) && String(new FormData(form).get("text")).trim();
-  const isDecision = form.dataset.subject && button.hasAttribute("formaction");
-  const left = isDecision ? written(form.dataset.subject).length + (hasText ? 1 : 0) : 0;
-  const warning = left ? `You have not sent ${left === 1 ? "a comment" : `${left} comments`}. ` : "";
+  const hasText = !takesText(button) && String(new FormData(form).get("text") ?? "").trim();
+  const left = (button.hasAttribute("formaction") ? written(form.dataset.subject).length : 0) + (hasText ? 1 : 0);
+  const warning = left ? `You have not sent ${left === 1 ? "what you typed" : `${left} comments`}. ` : "";
   const question = button.dataset.confirm ?? (warning && `${button.textContent} all the same?`);
   return !question || confirmed(warning + question, button.textContent);
 }

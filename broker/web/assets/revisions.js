@@ -15,12 +15,12 @@ const readKey = () => `read-${location.pathname}`;
 
 /** The next revision to be shown is expected. */
 export function forgetRead() {
-  sessionStorage.removeItem(readKey());
+  localStorage.removeItem(readKey());
 }
 
 function compareWithRead() {
-  const [revision, read] = [the("#page").dataset.revision ?? "0", sessionStorage.getItem(readKey())];
-  if (revision !== "0" && !read) sessionStorage.setItem(readKey(), revision);
+  const [revision, read] = [the("#page").dataset.revision ?? "0", localStorage.getItem(readKey())];
+  if (revision !== "0" && !read) localStorage.setItem(readKey(), revision);
   the("#swapped").hidden = revision === "0" || !read || read === revision;
 }
 

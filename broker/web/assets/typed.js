@@ -40,7 +40,7 @@ export function clear(form, sent) {
   }
   const numbers = /** @type {HTMLInputElement[]} */ (all("input[type=number]", form));
   for (const field of numbers) field.value = field.defaultValue;
-  form.dispatchEvent(new Event("sent"));
+  if (new FormData(form).get("text") === sent.get("text")) form.dispatchEvent(new Event("sent"));
 }
 
 document.addEventListener("shown", restore);

@@ -54,6 +54,8 @@ pub struct NewComment {
     pub text: String,
     /// The commit whose lines are meant. With none, the one that the owner was last shown.
     pub commit: Option<String>,
+    /// What the owner has reviewed in making it, if that may not be the latest revision.
+    pub reviewed: Option<Revision>,
     /// From the top of the repository.
     pub file: Option<String>,
     /// The first and the last, counted from 1.

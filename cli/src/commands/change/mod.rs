@@ -139,7 +139,8 @@ impl Command {
             Self::Comment { target, text, file, line, now } => {
                 let (change, more_follow) = (find(&context, target.id).await?, file.is_some() && !now);
                 let lines = line.map(|(first, last)| (first, last.unwrap_or(first)));
-                let comment = NewComment { text: input::text(text)?, commit: None, file, lines, more_follow };
+                let comment =
+                    NewComment { text: input::text(text)?, commit: None, reviewed: None, file, lines, more_follow };
                 options.show(&client.owner(request::CommentOnChange { change, comment }).await?, |view| match () {
                     () if view.id != change => {
                         output::line(format!("{change} has merged, so {} follows it up.", view.id))

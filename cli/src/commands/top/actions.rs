@@ -169,7 +169,14 @@ impl Action {
             Deed::RetryChange(change) => act(change, ChangeAction::Retry).await,
             Deed::DropChange(change) => act(change, ChangeAction::Drop).await,
             Deed::CommentOnChange(change) => {
-                let comment = NewComment { text: body, commit: None, file: None, lines: None, more_follow: false };
+                let comment = NewComment {
+                    text: body,
+                    commit: None,
+                    reviewed: None,
+                    file: None,
+                    lines: None,
+                    more_follow: false,
+                };
                 client.owner(request::CommentOnChange { change, comment }).await.map(|change| headline(&change))
             }
             Deed::Merge(proposal, commit) => {

@@ -79,8 +79,9 @@ pub fn blocks(text: &str, spec: Option<Spec>) -> Vec<Block> {
     blocks
 }
 
+/// Digits count too.
 fn letters(text: &str) -> usize {
-    text.chars().filter(|c| c.is_alphabetic()).count()
+    text.chars().filter(|c| c.is_alphanumeric()).count()
 }
 
 /// How many letters of its source an event accounts for.
@@ -93,7 +94,8 @@ fn letters_shown_by(event: &Event, source: &str) -> usize {
                 _ => 0,
             }
         }
-        Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) if !info.contains(' ') => letters(info).min(20),
+        Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => letters(info),
+        Event::Start(Tag::Item) => source.trim_start().bytes().take_while(u8::is_ascii_digit).count(),
         Event::Start(_) | Event::End(_) => 0,
         _ => letters(source),
     }
@@ -110,12 +112,13 @@ struct Writer<'a> {
     heading: Option<(usize, String)>,
     anchors: HashMap<String, usize>,
     open_links: Vec<OpenLink>,
+    /// How many have been written.
+    letters: usize,
     colours: Colours,
 }
 
 struct OpenLink {
-    /// Where its words start among the events.
-    start: usize,
+    letters_before: usize,
     /// Empty if its words say it.
     url: String,
     leads_anywhere: bool,
@@ -132,6 +135,11 @@ impl<'a> Writer<'a> {
         }
         match event {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
+                if !info.is_empty() {
+                    self.html("<small class=\"language\">");
+                    self.text(&info);
+                    self.html("</small>");
+                }
                 self.code = Some((info.split([' ', ',']).next().unwrap_or_default().into(), String::new()));
             }
             Event::Start(Tag::CodeBlock(_) | Tag::HtmlBlock | Tag::MetadataBlock(_)) => {
@@ -172,6 +180,7 @@ impl<'a> Writer<'a> {
 
     /// The id of a change, task or proposal becomes a link.
     fn text(&mut self, text: &str) {
+        self.letters += letters(text);
         let mut html = String::new();
         let is_in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let (mut shown, mut start) = (0, 0);
@@ -219,13 +228,13 @@ impl<'a> Writer<'a> {
         }
         let is_said = matches!(kind, LinkType::Autolink | LinkType::Email | LinkType::WikiLink { has_pothole: false });
         let url = if is_said { String::new() } else { url.into() };
-        self.open_links.push(OpenLink { start: self.events.len(), url, leads_anywhere: link.is_some() });
+        self.open_links.push(OpenLink { letters_before: self.letters, url, leads_anywhere: link.is_some() });
     }
 
     /// A target that cannot be clicked is written out.
     fn end_link(&mut self) {
-        let Some(OpenLink { start, url, leads_anywhere }) = self.open_links.pop() else { return };
-        let has_words = self.events.len() > start;
+        let Some(OpenLink { letters_before, url, leads_anywhere }) = self.open_links.pop() else { return };
+        let has_words = self.letters > letters_before;
         if leads_anywhere {
             self.html("</a>");
         }
@@ -307,7 +316,8 @@ mod tests {
             "```sh secret\nb\n```",
             "[a](b.md 'secret')",
             "|a|\n|-|\n|b|secret|",
-            "[](https://a.test/secret)",
+            "[ ](https://a.test/secret)",
+            "```secret\nb\n```",
             "[a](x:secret)",
         ];
         for text in hiding {

@@ -160,8 +160,9 @@ pub async fn attachment(browser: Browser, Path((id, place)): Path<(String, usize
 }
 
 pub async fn comment(browser: Browser, Path(change): Path<ChangeId>, Form(comment): Form<Comment>) -> Answer<Done> {
-    let Comment { text, commit, file, first, last, more_follow } = comment;
-    let comment = NewComment { text, commit, file, lines: first.zip(last), more_follow };
+    let Comment { text, commit, shown_base, shown_commit, file, first, last, more_follow } = comment;
+    let reviewed = shown_base.zip(shown_commit).map(|(base, commit)| Revision { base, commit });
+    let comment = NewComment { text, commit, reviewed, file, lines: first.zip(last), more_follow };
     match browser.ask(request::CommentOnChange { change, comment }).await? {
         same if same.id == change => done(format!("Sent to @{}.", same.builder)),
         follow_up => done_then("Added a follow-up.", format!("/changes/{}", follow_up.id)),

@@ -39,8 +39,11 @@ impl View {
 #[derive(Deserialize)]
 pub struct Comment {
     pub text: String,
-    /// The one that was on screen.
+    /// The one whose lines are meant.
     pub commit: Option<String>,
+    /// The revision that was on screen.
+    pub shown_base: Option<String>,
+    pub shown_commit: Option<String>,
     pub file: Option<String>,
     pub first: Option<usize>,
     pub last: Option<usize>,
