@@ -166,6 +166,7 @@ fn a_newer_revision_never_comes_unannounced_and_the_state_goes_on_beside_the_one
     revise(2);
     tab.choose("#tabs", "Review").says("#diff", "unread2").choose("#swapped", "Got it");
     revise(3);
+    tab.sibling().open(&format!("/changes/{id}")).choose("#swapped", "Got it");
     tab.sees("#revised").choose("#toolbar", "Side by side").says("#diff", "unread3").choose("#swapped", "Got it");
     revise(4);
     // A comment on what is on screen does not make the revision after it a reviewed one.

@@ -191,7 +191,7 @@ pub async fn comment(
             ChangeState::Dropped => refuse!(Conflict, "{id} was dropped. Ask anew with `crewline change add`."),
             // Each comment of the review would become a follow-up of its own.
             ChangeState::Merged if new.more_follow && new.reviewed.is_some() => {
-                refuse!(Conflict, "{id} has merged meanwhile, so nothing was sent. Send it again for a follow-up.")
+                refuse!(Conflict, "{id} has merged meanwhile, so your drafts stay. Reload, and ask for a follow-up.")
             }
             ChangeState::Merged => {
                 let text = follow_up_text(tx, &change, &thread, &new.text)?;

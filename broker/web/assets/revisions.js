@@ -12,16 +12,19 @@ export function withRevisionOf(html, freshHtml) {
 }
 
 const readKey = () => `read-${location.pathname}`;
+/** What this tab has had open counts first. A new tab goes by the others. */
+const STORES = [sessionStorage, localStorage];
 
 /** The next revision to be shown is expected. */
 export function forgetRead() {
-  localStorage.removeItem(readKey());
+  for (const store of STORES) store.removeItem(readKey());
 }
 
 function compareWithRead() {
-  const [revision, read] = [the("#page").dataset.revision ?? "0", localStorage.getItem(readKey())];
-  if (revision !== "0" && !read) localStorage.setItem(readKey(), revision);
-  the("#swapped").hidden = revision === "0" || !read || read === revision;
+  const revision = the("#page").dataset.revision ?? "0";
+  const read = STORES.map((store) => store.getItem(readKey())).find(Boolean) ?? revision;
+  the("#swapped").hidden = revision === "0" || read === revision;
+  if (revision !== "0") for (const store of STORES) store.setItem(readKey(), store.getItem(readKey()) ?? read);
 }
 
 document.addEventListener("shown", compareWithRead);
