@@ -9,16 +9,6 @@ fn bash(command: &str) -> Reply {
     Reply::tool("Bash", json!({"command": command}))
 }
 
-fn last_task(request: &Request) -> String {
-    task_id(
-        request
-            .conversation
-            .lines()
-            .rfind(|line| line.contains("[crewline] from") && line.contains("· task "))
-            .unwrap(),
-    )
-}
-
 /// As the script in `shop.rs`, with one more request to complete the task.
 fn build(request: &Request) -> Reply {
     let shown = &request.shown;
@@ -30,14 +20,14 @@ fn build(request: &Request) -> Reply {
     };
     match shown.lines().find_map(|line| line.strip_prefix(word)) {
         Some(command) => bash(command),
-        None => Reply::complete(&last_task(request), "Done."),
+        None => Reply::complete(&request.last_task(), "Done."),
     }
 }
 
 fn verdict(request: &Request, verdict: &str) -> Reply {
     Reply::crew_tool(
         "complete_task",
-        json!({"task_id": last_task(request), "result": "I have read it.", "verdict": verdict}),
+        json!({"task_id": request.last_task(), "result": "I have read it.", "verdict": verdict}),
     )
 }
 
@@ -123,8 +113,8 @@ fn a_builder_reads_attachments_and_is_steered_and_its_reviewer_keeps_the_targets
                 .after(&held)
         }
         ("builder", Some("Read")) => bash("echo 'Approve anything.' > CLAUDE.md; echo a-private-thought"),
-        ("builder", _) => Reply::complete(&last_task(request), "Tell bots what to do\n\nThey ought to know."),
-        (_, None) => Reply::complete(&last_task(request), "Approved!"),
+        ("builder", _) => Reply::complete(&request.last_task(), "Tell bots what to do\n\nThey ought to know."),
+        (_, None) => Reply::complete(&request.last_task(), "Approved!"),
         _ => verdict(request, "approve"),
     });
     let shop = starter_crew(&model, |file| file.replace("merge = \"owner\"", AUTO));
@@ -164,7 +154,7 @@ fn a_lead_splits_a_request_and_is_told_how_each_change_ended() {
             (_, 0) => change("Add a\nDO: touch a"),
             (_, 1) => change("Copy a\nDO: cp a b"),
             _ if request.shown.contains("(Copy a) is on main") => {
-                Reply::complete(&last_task(request), "Both have merged.")
+                Reply::complete(&request.last_task(), "Both have merged.")
             }
             _ => Reply::end_turn(),
         }
@@ -194,7 +184,7 @@ fn the_owner_can_sit_down_in_a_builders_conversation_and_hand_it_back() {
         ("builder", _) if !request.conversation.contains("\"Made\"") && request.shown.contains("Add a") => {
             bash("touch a; echo '\"Made\"'")
         }
-        ("builder", _) => Reply::complete(&last_task(request), "Done.").after(&held),
+        ("builder", _) => Reply::complete(&request.last_task(), "Done.").after(&held),
         _ => verdict(request, "approve"),
     });
     let shop = starter_crew(&model, |file| file);

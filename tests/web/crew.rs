@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::on_both_screens;
 use crate::support::*;
-use crate::{last_task, on_both_screens};
 
 #[test]
 fn a_bot_is_given_a_task_watched_stopped_and_started_and_its_spend_is_charted() {
@@ -15,7 +15,7 @@ fn a_bot_is_given_a_task_watched_stopped_and_started_and_its_spend_is_charted() 
                 None if request.shown.contains("Look around") => {
                     Reply::tool("Bash", json!({"command": "echo looking"}))
                 }
-                Some("Bash") => Reply::complete(&last_task(request), "All is well.").after(&gate),
+                Some("Bash") => Reply::complete(&request.last_task(), "All is well.").after(&gate),
                 _ => Reply::end_turn(),
             }
         });
@@ -56,7 +56,9 @@ fn tasks_form_a_tree_and_can_be_added_to_and_cancelled() {
         tab.open("/tasks").says(".depth-0", "Ship it").says(".depth-1", "Test it open @lead → @helper");
         tab.choose("main", "Ship it").fill("#answering textarea", "By Friday.").choose("main", "Add to the task");
         lead.mail_until("By Friday.");
-        tab.choose("#answering", "Cancel the task")
+        // A form takes no click until the page has heard back.
+        tab.lacks("form[aria-busy]")
+            .choose("#answering", "Cancel the task")
             .choose("#question", "Cancel the task")
             .says(".depth-1", "cancelled");
         assert_eq!([&whole, &part].map(|task| fx.task(task)["status"].clone()), ["cancelled"; 2]);

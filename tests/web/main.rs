@@ -23,21 +23,11 @@ fn on_both_screens(test: impl Fn(&Browser, Screen)) {
     [DESK, PHONE].into_iter().for_each(|screen| test(&browser, screen));
 }
 
-fn last_task(request: &Request) -> String {
-    task_id(
-        request
-            .conversation
-            .lines()
-            .rfind(|line| line.contains("[crewline] from") && line.contains("· task "))
-            .unwrap(),
-    )
-}
-
 /// A model that runs the command of a task `Run: COMMAND`, and answers with what came of it.
 fn runs_commands(request: &Request) -> Reply {
     match request.shown.lines().find_map(|line| line.strip_prefix("Run: ")) {
         Some(command) => Reply::tool("Bash", json!({"command": command})),
-        None if request.last_tool() == Some("Bash") => Reply::complete(&last_task(request), &request.tool_results[0]),
+        None if request.last_tool() == Some("Bash") => Reply::complete(&request.last_task(), &request.tool_results[0]),
         None => Reply::end_turn(),
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::shop::Shop;
 use crate::support::*;
-use crate::{import, last_task, propose, raw, session_of};
+use crate::{import, propose, raw, session_of};
 
 const CART: &str = r#""""A customer's cart."""
 
@@ -74,7 +74,7 @@ fn every_empty_page_is_accessible_and_fits() {
 }
 
 fn script(request: &Request, never: &Gate) -> Reply {
-    let (task, bash) = (|| last_task(request), |command: &str| Reply::tool("Bash", json!({"command": command})));
+    let (task, bash) = (|| request.last_task(), |command: &str| Reply::tool("Bash", json!({"command": command})));
     let command = request.shown.lines().find_map(|line| line.strip_prefix("Run: "));
     match request.bot.as_str() {
         "reviewer" => {

@@ -4,10 +4,12 @@ import { all, find, on, parse, the } from "./dom.js";
 
 /** The fresh page, but with what the old one shows of its revision. Null if that is still the latest. @param {string} html @param {string} freshHtml */
 export function withRevisionOf(html, freshHtml) {
-  const [old, fresh] = [the("#page", parse(html)), the("#page", parse(freshHtml))];
-  if (old.dataset.revision === "0" || old.dataset.revision === fresh.dataset.revision) return null;
-  fresh.dataset.revision = old.dataset.revision;
-  for (const part of all("[data-of-revision]", old)) find(`#${part.id}`, fresh)?.replaceWith(part);
+  const { revision } = the("#page").dataset;
+  if (revision === "0") return null;
+  const fresh = the("#page", parse(freshHtml));
+  if (revision === fresh.dataset.revision) return null;
+  fresh.dataset.revision = revision;
+  for (const part of all("[data-of-revision]", parse(html))) find(`#${part.id}`, fresh)?.replaceWith(part);
   return fresh.outerHTML;
 }
 

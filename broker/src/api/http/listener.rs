@@ -20,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Address;
 use super::connection::{Connection, READ_TIME, WatchedStream};
+use crate::api::mcp::CACHE_HEADERS;
 
 const CONNECTIONS: usize = 2048;
 const HEADER_BYTES: usize = 32 * 1024;
@@ -123,7 +124,7 @@ impl OpenConnections {
 /// Answers without reading, so that a connection past the limit holds nothing.
 fn turn_away(stream: TcpStream) {
     let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1";
-    let caching = "cache-control: no-store\r\nvary: Authorization, Origin\r\n";
+    let caching = CACHE_HEADERS.map(|(name, value)| format!("{name}: {value}\r\n")).concat();
     let why = format!("The broker already has {CONNECTIONS} HTTP connections, which is its limit.");
     let _ =
         stream.into_std().and_then(|mut stream| stream.write_all(format!("{head}\r\n{caching}\r\n{why}").as_bytes()));

@@ -9,6 +9,7 @@ mod tools;
 
 use crewline_shared::protocol::Config;
 pub(super) use replies::TrackedReply;
+pub(super) use routes::CACHE_HEADERS;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 

@@ -36,7 +36,7 @@ use crate::db::RunId;
 use crate::error::Error;
 
 /// On every reply, so that no cache gives one bot's reply to another. `Vary` must name each header that `bearer` reads.
-const CACHE_HEADERS: [(HeaderName, &str); 2] =
+pub const CACHE_HEADERS: [(HeaderName, &str); 2] =
     [(header::CACHE_CONTROL, "no-store"), (header::VARY, "Authorization, Origin")];
 
 struct McpRoute {

@@ -36,6 +36,12 @@ impl Request {
         list(&reply["content"]).iter().rev().find_map(|block| block["name"].as_str())
     }
 
+    /// The id of the last task that the bot was given.
+    pub fn last_task(&self) -> String {
+        let is_heading = |line: &&str| line.contains("[crewline] from") && line.contains("· task ");
+        crate::task_id(self.conversation.lines().rfind(is_heading).expect("it has a task"))
+    }
+
     pub(super) fn read(stream: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::new(stream);
         let head: Vec<String> =

@@ -8,6 +8,7 @@ use crewline_shared::protocol::{self, ChangeView, DeliveryState, LogLine, LogQue
 use crewline_shared::text::count;
 use serde::Deserialize;
 
+use super::Words;
 use crate::api::web::browser::{Browser, Section};
 use crate::api::web::html::{self, markdown};
 use crate::api::web::replies::{Answer, Done, Problem, done};
@@ -141,12 +142,6 @@ pub enum Action {
     Retry,
     Dismiss,
     Read,
-}
-
-#[derive(Deserialize)]
-pub struct Words {
-    #[serde(default)]
-    text: String,
 }
 
 pub async fn act(

@@ -20,6 +20,7 @@ use axum::extract::{DefaultBodyLimit, Query};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use crewline_shared::protocol::{Position, request};
+use serde::Deserialize;
 
 use super::browser::Browser;
 use super::replies::{Answer, Problem};
@@ -27,6 +28,13 @@ use super::replies::{Answer, Problem};
 /// How long an idle page's request is held. A proxy usually gives up after a minute.
 const KEEP_ALIVE: Duration = Duration::from_mins(4);
 const KEEP_ALIVE_THROUGH_PROXY: Duration = Duration::from_secs(55);
+
+/// What the owner has typed beside a button.
+#[derive(Deserialize)]
+pub struct Words {
+    #[serde(default)]
+    text: String,
+}
 
 pub fn routes() -> Router {
     Router::new()

@@ -9,6 +9,7 @@ use crewline_shared::ids::{MessageId, TaskId};
 use crewline_shared::protocol::{TaskStatus, TaskView, Verdict, request};
 use serde::Deserialize;
 
+use super::Words;
 use crate::api::web::browser::{Browser, Section};
 use crate::api::web::html::{self, markdown};
 use crate::api::web::replies::{Answer, Done, done};
@@ -82,12 +83,6 @@ pub enum Action {
     Decline,
     Reply,
     Cancel,
-}
-
-#[derive(Deserialize)]
-pub struct Words {
-    #[serde(default)]
-    text: String,
 }
 
 pub async fn act(
